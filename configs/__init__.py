@@ -1,0 +1,1 @@
+"""Ready jobs, run by name."""

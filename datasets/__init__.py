@@ -1,0 +1,1 @@
+"""Downloaders, readers, decoders and batching. No device code."""

@@ -1,0 +1,86 @@
+"""Graphs bound to a device: first planned, which allocates nothing, then linked to memory and launches."""
+
+from collections.abc import Hashable, Mapping
+from typing import Generic, TypeVar
+
+from singa.engine.arrays import Array, Weights
+from singa.engine.devices.base import Buffer, Device, Launch
+from singa.engine.graph.core import Graph, Node, Value
+from singa.engine.graph.memory import aligned, plan_memory
+from singa.engine.graph.schedule import prune
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+class Plan(Generic[Key]):
+    """Graphs that share their persistent values, and take turns in one block of temporary memory."""
+
+    def __init__(self, device: Device, graphs: Mapping[Key, Graph], also: tuple[Value, ...] = ()) -> None:
+        """`also` are persistent values to keep even if no node touches them."""
+        self.device = device
+        self.graphs = {key: device.optimize(prune(graph)) for key, graph in graphs.items()}
+        self.memory = {
+            key: plan_memory(graph.nodes, device.storage_bytes, device.scratch_bytes)
+            for key, graph in self.graphs.items()
+        }
+        touched = (value for graph in self.graphs.values() for node in graph.nodes for value in node.values)
+        self.persistent = [value for value in dict.fromkeys([*touched, *also]) if value.persistent]
+        self.persistent_bytes = sum(aligned(device.storage_bytes(value)) for value in self.persistent)
+        self.temporary_bytes = max(plan.total_bytes for plan in self.memory.values())
+
+    @property
+    def total_bytes(self) -> int:
+        return self.persistent_bytes + self.temporary_bytes
+
+
+class Executable(Generic[Key]):
+    """A plan with its memory allocated and each graph lowered to launches."""
+
+    def __init__(self, plan: Plan[Key], lender: "Executable[Hashable] | None" = None) -> None:
+        """With a `lender` whose temporary block is large enough, the two share it. They never run at once."""
+        self.plan, self.device = plan, plan.device
+        self.buffers: dict[Value, Buffer] = {}
+        block, offset = self.device.allocate(max(1, plan.persistent_bytes)), 0
+        for value in plan.persistent:
+            self.buffers[value] = Buffer(block, offset, self.device.storage_bytes(value), value)
+            offset += aligned(self.buffers[value].size)
+        if lender is not None and lender.plan.temporary_bytes >= plan.temporary_bytes:
+            self._temporary: object = lender._temporary
+        else:
+            self._temporary = self.device.allocate(max(1, plan.temporary_bytes))
+        self.launches = {key: self._lower(key) for key in plan.graphs}
+        self._replays = {
+            key: self.device.record([launch for _, launch in launches]) for key, launches in self.launches.items()
+        }
+
+    def _lower(self, key: Key) -> list[tuple[Node, Launch]]:
+        device, memory = self.device, self.plan.memory[key]
+        buffers = self.buffers | {
+            value: Buffer(self._temporary, offset, device.storage_bytes(value), value)
+            for value, offset in memory.offsets.items()
+        }
+        launches = []
+        for node in self.plan.graphs[key].nodes:
+            size = device.scratch_bytes(node)
+            scratch = Buffer(self._temporary, memory.scratch[node], size, Value((size,), "uint8"))
+            launches.append((node, device.lower(node, buffers, scratch)))
+        return launches
+
+    def replay(self, key: Key) -> None:
+        self._replays[key]()
+
+    def write(self, value: Value, array: Array) -> None:
+        """Fills a persistent value, or its first rows. One that no graph uses is passed over."""
+        if value in self.buffers:
+            buffer = self.buffers[value]
+            self.device.write(buffer if len(array) == value.shape[0] else buffer.rows(0, len(array)), array)
+
+    def read(self, value: Value, rows: range | None = None) -> Array:
+        buffer = self.buffers[value]
+        return self.device.read(buffer if rows is None else buffer.rows(rows.start, rows.stop))
+
+    def load_fixed(self, weights: Weights) -> None:
+        """Makes every fixed value from the named weights."""
+        sources = {value: make for graph in self.plan.graphs.values() for value, make in graph.sources.items()}
+        for value, make in sources.items():
+            self.write(value, make(weights))

@@ -1,0 +1,46 @@
+"""Host-side help for devices: 16-bit floats in NumPy, and the size of host memory."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+from singa.engine.arrays import Array
+from singa.engine.graph.core import DataType
+
+
+def storage_type(dtype: DataType) -> np.dtype[np.generic]:
+    """NumPy has no bfloat16, so its bits travel as uint16."""
+    return np.dtype("uint16" if dtype == "bfloat16" else dtype)
+
+
+def encode(array: Array, dtype: DataType) -> Array:
+    """Rounds to the nearest value of `dtype` (ties to even), as a contiguous array of its storage type."""
+    if dtype != "bfloat16":
+        with np.errstate(over="ignore"):
+            return np.ascontiguousarray(array, storage_type(dtype))
+    bits = np.ascontiguousarray(array, np.float32).view(np.uint32)
+    rounded = (bits + np.uint32(0x7FFF) + ((bits >> 16) & 1)) >> 16
+    return np.where(np.isnan(array), 0x7FC0, rounded).astype(np.uint16)
+
+
+def decode(stored: Array, dtype: DataType) -> Array:
+    """Widens 16-bit floats to float32. Other types come back as they are, not copied."""
+    if dtype == "bfloat16":
+        return (stored.astype(np.uint32) << 16).view(np.float32)
+    return stored.astype(np.float32) if dtype == "float16" else stored
+
+
+def available_host_bytes() -> int:
+    """What the system could give without swapping, within the cgroup's limit."""
+    try:
+        lines = Path("/proc/meminfo").read_text().splitlines()
+        available = next(int(line.split()[1]) << 10 for line in lines if line.startswith("MemAvailable:"))
+    except (OSError, StopIteration):
+        available = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if os.name == "posix" else 1 << 40
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        try:
+            return min(available, int(Path("/sys/fs/cgroup", name).read_text()))
+        except (OSError, ValueError):  # Another cgroup version, or the limit is "max".
+            continue
+    return available

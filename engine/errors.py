@@ -1,0 +1,52 @@
+"""The errors that end in one message instead of a traceback."""
+
+import difflib
+import importlib
+from collections.abc import Iterable, Sequence
+from types import ModuleType
+
+KeyPath = tuple[str | int, ...]
+
+
+class SingaError(Exception):
+    """A problem that the message alone explains: where, what, and how to mend it."""
+
+
+class UserError(SingaError):
+    """A mistake in the job, the data or the arguments (exit status 2).
+
+    `key` is the job key at fault, such as ("data", "target"). The job loader turns it into a file and line.
+    """
+
+    def __init__(self, message: str, key: KeyPath = ()) -> None:
+        super().__init__(message)
+        self.key = key
+
+
+class UserErrors(UserError):
+    """Several mistakes that were found together."""
+
+    def __init__(self, errors: Sequence[UserError]) -> None:
+        super().__init__("\n".join(map(str, errors)))
+        self.errors = tuple(errors)
+
+
+class RunError(SingaError):
+    """A failure while running, such as a full disk or a loss that diverged (exit status 1)."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence to append to a message: the nearest choice, or nothing when none is near."""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    nearest = difflib.get_close_matches(word[:100].lower(), by_lower_case, n=1)
+    return f" Did you mean '{by_lower_case[nearest[0]]}'?" if nearest else ""
+
+
+def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    """Imports an optional dependency, or says how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise UserError(
+            f'{purpose} needs {module}. In singa\'s source folder, run: pip install ".[{extra}]"'
+        ) from error

@@ -1,0 +1,1 @@
+"""Values, ops, and the passes that turn a net into a planned list of nodes."""

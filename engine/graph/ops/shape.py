@@ -1,0 +1,77 @@
+"""Ops that move elements without changing them or their type. Axes count in the value's own shape."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from singa.engine.arrays import Shape
+from singa.engine.graph.core import Graph, Node, Op, Slots, Value
+from singa.engine.graph.ops.elementwise import assign
+
+
+@dataclass(frozen=True)
+class Reshape(Op):
+    """(x) -> (y), with the same elements when each sample of both is read in (C, H, W) order."""
+
+    def gradient(self, graph: Graph, node: Node, gradient: Value, wanted: Sequence[bool]) -> Slots:
+        return [reshape(graph, gradient, node.input(0).shape)]
+
+
+def reshape(graph: Graph, source: Value, shape: Shape) -> Value:
+    if shape == source.shape:
+        return source
+    return graph.add(Reshape(), [source], [Value(shape, source.dtype)]).output()
+
+
+@dataclass(frozen=True)
+class Repack(Op):
+    """(x) -> (y), with the same elements in row-major order. Either may be a filter.
+
+    It lets an optimizer treat a filter as a matrix.
+    """
+
+
+def repack(graph: Graph, source: Value, result: Value) -> Value:
+    return graph.add(Repack(), [source], [result]).output()
+
+
+@dataclass(frozen=True)
+class Slice(Op):
+    """(x) -> (y): as much of x as y's shape holds, from `start` along `axis`, which is never the batch."""
+
+    axis: int
+    start: int
+
+    def gradient(self, graph: Graph, node: Node, gradient: Value, wanted: Sequence[bool]) -> Slots:
+        def zeros(length: int) -> list[Value]:
+            return [assign(graph, _resized(gradient, self.axis, length), lambda: 0)] if length else []
+
+        rest = node.input(0).shape[self.axis] - self.start - gradient.shape[self.axis]
+        return [concatenate(graph, [*zeros(self.start), gradient, *zeros(rest)], self.axis)]
+
+
+def take_slice(graph: Graph, source: Value, axis: int, start: int, stop: int) -> Value:
+    return graph.add(Slice(axis, start), [source], [_resized(source, axis, stop - start)]).output()
+
+
+@dataclass(frozen=True)
+class Concatenate(Op):
+    """(any number of values) -> (y), joined along `axis`, which is never the batch."""
+
+    axis: int
+
+    def gradient(self, graph: Graph, node: Node, gradient: Value, wanted: Sequence[bool]) -> Slots:
+        gradients, start = [], 0
+        for source, want in zip(node.reads, wanted, strict=True):
+            stop = start + source.shape[self.axis]
+            gradients.append(take_slice(graph, gradient, self.axis, start, stop) if want else None)
+            start = stop
+        return gradients
+
+
+def concatenate(graph: Graph, sources: Sequence[Value], axis: int) -> Value:
+    result = _resized(sources[0], axis, sum(source.shape[axis] for source in sources))
+    return graph.add(Concatenate(axis), sources, [result]).output()
+
+
+def _resized(value: Value, axis: int, length: int) -> Value:
+    return Value((*value.shape[:axis], length, *value.shape[axis + 1 :]), value.dtype)
