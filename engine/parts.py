@@ -10,7 +10,6 @@ and the strings under its fields are the part's documentation.
 """
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidatorFunctionWrapHandler, model_validator
@@ -23,6 +22,16 @@ Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 BelowOne = Annotated[float, Field(ge=0, lt=1)]
+
+
+class PathLike:
+    """Marks text that names a file, unless it is a built-in name or starts with `hf:`.
+
+    The job loader makes such a path absolute, from the folder of the file that gave it.
+    """
+
+
+Location = Annotated[str, PathLike, Field(min_length=1)]
 
 FAMILIES: dict[str, type["Part"]] = {}
 """Every family that has been imported, by kind."""
@@ -89,4 +98,4 @@ def describe(value: object) -> Any:
         return {key: describe(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [describe(item) for item in value]
-    return str(value) if isinstance(value, Path) else value
+    return value

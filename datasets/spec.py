@@ -1,0 +1,53 @@
+"""The `data` block of a job."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from singa.datasets.augment import Augmentation
+from singa.engine.parts import Count, Location, Positive, Spec
+
+
+class Normalization(Spec):
+    mean: list[float]
+    """One number, or one for each channel. Pictures in bytes are divided by 255 first."""
+    std: list[Positive]
+    """As `mean`."""
+
+
+class DataSpec(Spec):
+    source: Location
+    """A built-in set, class folders, a `.csv` or `.tsv`, an `.npz` (x, y), or a SINGA BinFile or kvfile."""
+    validation: Literal["auto", "none"] | Annotated[float, Field(ge=0, lt=1)] | Location = Field(
+        "auto", union_mode="left_to_right"
+    )
+    """A share of the training data, another source, or `none`. `auto` takes the source's own validation split,
+    else 0.1 of users' data and none of a built-in set."""
+    batch_size: Count | None = None
+    """The whole batch, whatever the number of workers. The default is 64, or all the data if there is less."""
+    shuffle: bool = True
+    """Visit the training samples in a new order in each epoch."""
+    balance: bool = False
+    """Draw every class equally often."""
+    normalize: Literal["auto", "none"] | Normalization = "auto"
+    """`auto` takes each channel's mean and deviation from the training data, and also scales regression targets."""
+    augment: list[Augmentation] = []
+    """Random changes to the training samples."""
+    classes: list[str] | None = None
+    """The class names, in order."""
+    task: Literal["auto", "classification", "multi_label", "regression"] = "auto"
+    """Settles what the targets mean, where their values leave a doubt."""
+    layout: Literal["auto", "nchw", "nhwc"] = "auto"
+    """The order of the axes of pictures in an `.npz`."""
+    shape: list[Count] | None = None
+    """One sample's (C, H, W), for SINGA files that do not store it."""
+    target: str | None = None
+    """Tables: the column to predict."""
+    ignore: list[str] = []
+    """Tables: columns to leave out."""
+    image_size: Count | tuple[Count, Count] | None = None
+    """Photos: the side, or the height and width, that the net sees."""
+    fit: Literal["crop", "pad", "stretch"] | None = None
+    """Photos: how a picture of another shape is made to fit. The default is `crop`."""
+    skip_bad_files: bool = False
+    """Photos: leave out and count the files that cannot be decoded, instead of stopping."""
