@@ -1,0 +1,133 @@
+"""The `singa` command: finds the subcommand, and turns errors into one message and an exit status."""
+
+import importlib
+import io
+import logging
+import os
+import pkgutil
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import click
+
+from singa.engine.errors import SingaError, UserError, suggest
+from singa_cli import __version__, commands, terminal
+
+_FAILED = 1
+_MISTAKE = 2
+_INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    """Each module in `singa_cli.commands` holds a `command`, and is imported only when it is wanted."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(_command_modules())
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        module = _command_modules().get(cmd_name)
+        if module is None:
+            return None
+        command: click.Command = importlib.import_module(f"{commands.__name__}.{module}").command
+        command.name = cmd_name
+        return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, known = args[0], self.list_commands(ctx)
+        if name not in known and not name.startswith("-") and not ctx.resilient_parsing:
+            advice = suggest(name, known) or f" The commands are {', '.join(known)}."
+            ctx.fail(f"There is no command '{name}'.{advice}")
+        return super().resolve_command(ctx, args)
+
+
+def _command_modules() -> dict[str, str]:
+    """A command that is a Python keyword lives in a module with a trailing underscore."""
+    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    return {name.removesuffix("_"): name for name in names if not name.startswith("_")}
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, message="singa %(version)s")
+def group() -> None:
+    """Train neural nets from a YAML job. To begin: singa train quickstart"""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs one command line, and returns its exit status."""
+    # OpenBLAS reads this when NumPy loads it. Its idle threads spin, on the cores that our kernels need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        with _showing_logs():
+            return _run(arguments)
+    except BrokenPipeError:
+        # Python flushes stdout once more as it exits, and would complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _FAILED
+
+
+def _run(arguments: Sequence[str] | None) -> int:
+    try:
+        status = group.main(arguments, prog_name="singa", standalone_mode=False)
+        sys.stdout.flush()
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message())
+        return 0
+    except click.ClickException as error:
+        return _fail(_describe_usage(error), error.exit_code)
+    except (click.Abort, KeyboardInterrupt):
+        terminal.notice("Interrupted.")
+        return _INTERRUPTED
+    except SingaError as error:
+        return _fail(str(error), _MISTAKE if isinstance(error, UserError) else _FAILED)
+    except MemoryError as error:
+        return _fail(f"Out of memory. {error}".rstrip() + "\nA smaller batch or a smaller net needs less.", _FAILED)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        return _fail(_describe_system_error(error), _FAILED)
+    return status if isinstance(status, int) else 0
+
+
+def _fail(message: str, status: int) -> int:
+    terminal.notice(message, label="Error", style="bold red")
+    return status
+
+
+def _describe_usage(error: click.ClickException) -> str:
+    context = error.ctx if isinstance(error, click.UsageError) else None
+    return error.format_message() + (f"\nSee `{context.command_path} --help`." if context else "")
+
+
+def _describe_system_error(error: OSError) -> str:
+    place = f"{error.filename}: " if error.filename else ""
+    return f"{place}{error.strerror or error}."
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        label = "Warning" if record.levelno >= logging.WARNING else ""
+        try:
+            terminal.notice(record.getMessage(), label=label, style="yellow")
+        except OSError:  # A terminal that has gone away must not stop a run from saving.
+            return
+
+
+@contextmanager
+def _showing_logs() -> Iterator[None]:
+    handler = _Notices()
+    levels = {logger: logger.level for logger in map(logging.getLogger, ("singa", "singa_cli"))}
+    for logger in levels:
+        logger.addHandler(handler)
+        logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        for logger, level in levels.items():
+            logger.removeHandler(handler)
+            logger.setLevel(level)

@@ -1,0 +1,154 @@
+"""Results go to stdout and progress to stderr, with escape codes only on a terminal. rich loads on first use."""
+
+import errno
+import functools
+import json
+import math
+import os
+import re
+import sys
+import textwrap
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+# Control codes, line and paragraph separators, marks that reorder text, and lone surrogates.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_COLUMN_GAP = "  "
+_NARROWEST_WRAP = 24
+
+
+def results() -> "Console":
+    """The console on stdout. Like `progress`, it reads no markup in strings: style with `rich.text.Text`."""
+    return _console(False, sys.stdout.isatty())
+
+
+def progress() -> "Console":
+    """The console on stderr. Give it to any live display, so that notices appear above the display."""
+    # A live display swaps sys.stderr for a proxy.
+    return _console(True, getattr(sys.stderr, "rich_proxied_file", sys.stderr).isatty())
+
+
+@functools.cache
+def _console(stderr: bool, on_terminal: bool) -> "Console":
+    from rich.console import Console
+
+    class PlainConsole(Console):
+        def on_broken_pipe(self) -> None:
+            """rich would end the process here. The caller may have a run to save first."""
+            self.quiet = True
+            raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE))
+
+    return PlainConsole(stderr=stderr, force_terminal=on_terminal, markup=False, emoji=False, highlight=False)
+
+
+def safe(text: object) -> str:
+    """Users' text as one line that a terminal shows and never obeys: an escape becomes `\\x1b`.
+
+    Brackets are left alone, as the consoles read no markup. rich's `TextColumn` does, unless given `markup=False`.
+    """
+    visible = _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], str(text))
+    encoding = sys.stdout.encoding or "utf-8"
+    return visible.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def _safe_lines(text: str) -> str:
+    return "\n".join(map(safe, text.split("\n")))
+
+
+def print_text(text: str = "") -> None:
+    """Lines of a result, made safe and never wrapped."""
+    sys.stdout.write(_safe_lines(text) + "\n")
+
+
+def notice(message: str, label: str = "", style: str = "") -> None:
+    """Lines on stderr, made safe and never wrapped. `style` is the label's."""
+    from rich.text import Text
+
+    line = Text.assemble((f"{label}: " if label else "", style), _safe_lines(message))
+    progress().print(line, soft_wrap=True)
+
+
+def print_json(document: object) -> None:
+    """One strict JSON document on stdout. Paths become text, arrays lists, and non-finite numbers null."""
+    sys.stdout.write(json.dumps(_plain(document), indent=2, allow_nan=False) + "\n")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return _plain(value.tolist()) if hasattr(value, "tolist") else value
+
+
+def print_table(headings: Sequence[str] | None, rows: Iterable[Sequence[object]], right: Collection[int] = ()) -> None:
+    """Aligned columns on stdout. Cells are made safe and never cut. `right` numbers the columns to align right.
+
+    On a terminal a long last column wraps under itself. Elsewhere each row is one line, for grep.
+    """
+    from rich.cells import cell_len
+
+    table = [[safe(cell) for cell in row] for row in ([headings, *rows] if headings else rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
+    for number, row in enumerate(table):
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        cells = [gaps[place] + cell if place in right else cell + gaps[place] for place, cell in enumerate(row)]
+        line = _wrap_last(cells, indent=sum(widths[:-1]) + len(_COLUMN_GAP) * (len(widths) - 1))
+        if headings and number == 0 and results().is_terminal:
+            results().print(line, style="bold", soft_wrap=True)
+        else:
+            sys.stdout.write(line + "\n")
+
+
+def _wrap_last(cells: Sequence[str], indent: int) -> str:
+    *first, last = cells
+    room = results().width - indent
+    if results().is_terminal and _NARROWEST_WRAP <= room < len(last.rstrip()):
+        pieces = textwrap.wrap(last, room, break_long_words=False, break_on_hyphens=False)
+        last = ("\n" + " " * indent).join(pieces)
+    return _COLUMN_GAP.join([*first, last]).rstrip()
+
+
+def format_count(count: float) -> str:
+    """A count in few characters: 950, 12.3 k, 25.6 M, 4.09 G. For every digit, use `f"{count:,}"`."""
+    return _scaled(count, 1000, ("", "k", "M", "G", "T", "P"))
+
+
+def format_bytes(size: float) -> str:
+    """512 B, 1.50 KiB, 163 MiB."""
+    return _scaled(size, 1024, ("B", "KiB", "MiB", "GiB", "TiB", "PiB"))
+
+
+def _scaled(value: float, base: int, units: Sequence[str]) -> str:
+    place = 0
+    while abs(value) >= 999.5 and place < len(units) - 1:
+        value, place = value / base, place + 1
+    digits = f"{value:.0f}" if place == 0 and value % 1 == 0 else _three_digits(value)
+    return f"{digits} {units[place]}".rstrip()
+
+
+def _three_digits(value: float) -> str:
+    return f"{value:.{2 if abs(value) < 9.995 else 1 if abs(value) < 99.95 else 0}f}"
+
+
+def format_duration(seconds: float) -> str:
+    """340 ms, 12.3 s, 4m 05s, 2h 07m, 3d 04h."""
+    if not math.isfinite(seconds):
+        return "unknown"
+    if seconds < 0.9995:
+        return f"{_three_digits(seconds * 1000)} ms"
+    if seconds < 59.95:
+        return f"{seconds:.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    if days:
+        return f"{days}d {hours:02}h"
+    return f"{hours}h {minutes:02}m" if hours else f"{minutes}m {rest:02}s"
