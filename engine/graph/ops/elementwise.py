@@ -79,7 +79,9 @@ class Formulas:
         return value
 
     def add_to(self, graph: Graph) -> None:
+        """Adds the writes so far. Formulas that were read stay valid for further writes."""
         formulas, outputs = list(self._results.values()), list(self._results)
+        self._results.clear()
         graph.nodes.append(formula_node(formulas, self._inputs, outputs, graph.label))
 
 
