@@ -45,6 +45,10 @@ class DataSpec(Spec):
     """Tables: the column to predict."""
     ignore: list[str] = []
     """Tables: columns to leave out."""
+    decimal_mark: Literal["point", "comma"] | None = None
+    """Tables: how to read 1.234 and 1,234, where nothing else in the file shows it."""
+    date_order: Literal["day_first", "month_first"] | None = None
+    """Tables: how to read 01/02/2024, where nothing else in the file shows it."""
     image_size: Count | tuple[Count, Count] | None = None
     """Photos: the side, or the height and width, that the net sees."""
     fit: Literal["crop", "pad", "stretch"] | None = None
