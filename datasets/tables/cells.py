@@ -1,0 +1,141 @@
+"""Reads whole columns as numbers or dates, and settles what a single cell leaves in doubt."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+from typing import Literal, TypeVar
+
+import numpy as np
+
+from singa.datasets.spec import DataSpec
+from singa.datasets.tables.dates import DateOrder, read_dates
+from singa.datasets.tables.numbers import DecimalMark, has_no_value, read_numbers
+from singa.datasets.tables.sheet import Column, Sheet
+from singa.engine.arrays import Array
+from singa.engine.errors import UserError
+from singa.engine.parts import Spec
+
+Kind = Literal["number", "date"]
+Way = TypeVar("Way", bound=str)
+
+_PROBED_TEXTS = 200
+
+
+class Notation(Spec):
+    decimal_mark: DecimalMark | None = None
+    date_order: DateOrder | None = None
+
+
+class Cells:
+    """A doubt is settled by the column's other cells, then by the other columns, the job and the training table."""
+
+    def __init__(self, sheet: Sheet, spec: DataSpec, trained: Notation | None = None) -> None:
+        self.sheet = sheet
+        trained = trained or Notation()
+        self._mark = spec.decimal_mark or trained.decimal_mark
+        self._order = spec.date_order or trained.date_order
+        self._chose_mark = spec.decimal_mark is not None
+        self._numbers = cache(lambda column: read_numbers(column.texts))
+        self._dates = cache(lambda column: read_dates(column.texts))
+        self.kind: Callable[[Column], Kind | None] = cache(self._kind)
+        """What most of the column's filled cells are."""
+        self.notation: Callable[[], Notation] = cache(self._notation)
+        """What the table as a whole shows."""
+
+    def numbers(self, column: Column) -> Array:
+        """float64 for each row, with NaN where the cell is missing."""
+        readings, _ = self._numbers(column)
+        mark = _better(readings)
+        if mark is None and (doubt := _doubtful(column, readings)):
+            mark = self.notation().decimal_mark or self._usual_mark(column, doubt)
+        return self._by_row(column, readings[mark or "point"], "number")
+
+    def unit(self, column: Column) -> str:
+        return self._numbers(column)[1]
+
+    def dates(self, column: Column) -> Array:
+        """Days since 1970 for each row, with NaN where the cell is missing."""
+        readings = self._dates(column)
+        order = _better(readings)
+        if order is None and (doubt := _doubtful(column, readings)):
+            order = self.notation().date_order or self._order
+            if order is None:
+                raise UserError(
+                    f"{self.sheet.where(column, doubt)} may have the day or the month first. "
+                    "Write dates as 2024-01-31, or set data.date_order to day_first or month_first.",
+                    ("data", "date_order"),
+                )
+        return self._by_row(column, readings[order or "day_first"], "date")
+
+    def strays(self, column: Column) -> Array:
+        """A mask of the column's texts that are neither missing nor of its kind, in any notation."""
+        first, second = (self._dates(column) if self.kind(column) == "date" else self._numbers(column)[0]).values()
+        return _unread(column, np.fmax(first, second))
+
+    def _usual_mark(self, column: Column, doubt: str) -> DecimalMark:
+        separator = self.sheet.separator
+        # Where commas part the cells, a point is decimal, even if the net was trained on another kind of file.
+        if separator == "," and "." in doubt and not self._chose_mark:
+            return "point"
+        if self._mark:
+            return self._mark
+        if separator == "," or (separator == "\t" and "." in doubt):
+            return "point"
+        raise UserError(
+            f"{self.sheet.where(column, doubt)} may have a decimal mark or a thousands mark. "
+            "Set data.decimal_mark to point or comma.",
+            ("data", "decimal_mark"),
+        )
+
+    def _by_row(self, column: Column, values: Array, kind: Kind) -> Array:
+        unread = _unread(column, values)
+        if unread.any():
+            others = int(unread[column.codes].sum()) - 1
+            raise UserError(
+                f"{self.sheet.where(column, column.texts[int(unread.argmax())])} is not a {kind} like the rest"
+                f"{f', nor are {others:,} more of its cells' if others else ''}. Correct the cell, or empty it."
+            )
+        by_row: Array = values[column.codes]
+        return by_row
+
+    def _kind(self, column: Column) -> Kind | None:
+        filled = [place for place, text in enumerate(column.texts) if not has_no_value(text)]
+        probed = filled[:: len(filled) // _PROBED_TEXTS + 1]
+        texts, counts = [column.texts[place] for place in probed], column.counts()[probed]
+
+        def mostly(first: Array, second: Array) -> bool:
+            return bool(2 * counts[np.isfinite(np.fmax(first, second))].sum() > counts.sum())
+
+        if mostly(*read_numbers(texts)[0].values()):
+            return "number"
+        return "date" if mostly(*read_dates(texts).values()) else None
+
+    def _notation(self) -> Notation:
+        columns = self.sheet.columns
+        return Notation(
+            decimal_mark=_agreed(_better(self._numbers(each)[0]) for each in columns if self.kind(each) == "number"),
+            date_order=_agreed(_better(self._dates(each)) for each in columns if self.kind(each) == "date"),
+        )
+
+
+def _unread(column: Column, values: Array) -> Array:
+    unread: Array = np.isnan(values)
+    unread[unread] = [not has_no_value(column.texts[place]) for place in np.flatnonzero(unread)]
+    return unread
+
+
+def _better(readings: Mapping[Way, Array]) -> Way | None:
+    """The way of reading that makes sense of more texts."""
+    counts = {way: int(np.isfinite(values).sum()) for way, values in readings.items()}
+    return max(counts, key=counts.__getitem__) if len(set(counts.values())) > 1 else None
+
+
+def _doubtful(column: Column, readings: Mapping[Way, Array]) -> str | None:
+    """A text that has a value either way, but not the same one."""
+    first, second = readings.values()
+    places = np.flatnonzero(np.abs(first - second) > 0)
+    return column.texts[places[0]] if len(places) else None
+
+
+def _agreed(votes: Iterable[Way | None]) -> Way | None:
+    cast = {vote for vote in votes if vote}
+    return cast.pop() if len(cast) == 1 else None

@@ -1,0 +1,74 @@
+"""Numbers as people write them: 1,234.5 and 1.234,5, (12), $5, 12 kg."""
+
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from singa.engine.arrays import Array
+
+DecimalMark = Literal["point", "comma"]
+
+_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+_MISSING = {"", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "\\n", "?", *_ERRORS}
+# These can be a category, but not a number or a date.
+_NO_VALUE = {*_MISSING, "none", "nil", "missing", "unknown", "-", "--", "–", "—", "."}
+
+_PLAIN = re.compile(r"-?(?:\d+(?:\.\d+)?|\.\d+)", re.ASCII)
+_DRESSED = re.compile(
+    r"(?P<sign>[-+]?)(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?[.,]?)(?P<exponent>[eE][-+]?\d+)?(?P<minus>-?)"
+    r"(?: ?(?P<unit>(?:[^\W\d_]|[%°])[^\s\d.,]{0,9}[23]?))?"
+)
+_CURRENCY = re.compile(r" ?[$€£¥₹₩₽] ?")
+_NOTATIONS: dict[DecimalMark, re.Pattern[str]] = {
+    # Groups of two before the last are India's way.
+    "point": re.compile(r"(?P<whole>\d*|[1-9]\d{0,2}(?:[,' ]\d{2,3})*[,' ]\d{3})(?:\.(?P<part>\d*))?"),
+    "comma": re.compile(r"(?P<whole>\d*|[1-9]\d{0,2}(?:[.' ]\d{3})+)(?:,(?P<part>\d*))?"),
+}
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+def is_missing(text: str) -> bool:
+    return text.lower() in _MISSING
+
+
+def has_no_value(text: str) -> bool:
+    """Whether the cell is missing, in a column of numbers or dates."""
+    return text.lower() in _NO_VALUE
+
+
+def read_numbers(texts: Sequence[str]) -> tuple[dict[DecimalMark, Array], str]:
+    """The texts read with each decimal mark, and their unit. NaN stands for a text that is no number with that mark."""
+    parsed = [_parse(text) for text in texts]
+    units = Counter(unit for _, _, unit in parsed if unit is not None)
+    usual = units.most_common(1)[0][0] if units else ""
+    # 2 lb among kilograms is no number that can be used, but a bare 2 is.
+    pairs = np.array([pair if unit in (usual, "") else (math.nan, math.nan) for *pair, unit in parsed]).reshape(-1, 2)
+    pairs[np.abs(pairs) > _LARGEST] = math.nan
+    return {"point": pairs[:, 0], "comma": pairs[:, 1]}, usual
+
+
+def _parse(text: str) -> tuple[float, float, str | None]:
+    """The value with a decimal point, the value with a decimal comma, and the unit."""
+    if _PLAIN.fullmatch(text) and text[-4:-3] != ".":
+        return float(text), math.nan if "." in text else float(text), ""
+    text = _CURRENCY.sub("", unicodedata.normalize("NFKC", text).replace("−", "-").replace("’", "'"))
+    if text.startswith("(") and text.endswith(")"):
+        text = "-" + text[1:-1]
+    match = _DRESSED.fullmatch(text) if len(text) < 100 else None
+    if not match:
+        return math.nan, math.nan, None
+    return _value(match, "point"), _value(match, "comma"), match["unit"] or ""
+
+
+def _value(match: re.Match[str], mark: DecimalMark) -> float:
+    digits = _NOTATIONS[mark].fullmatch(match["digits"])
+    if not digits:
+        return math.nan
+    whole = re.sub(r"\D", "", digits["whole"])
+    size = float(f"{whole}.{digits['part'] or 0}{match['exponent'] or ''}")
+    return -size if "-" in (match["sign"], match["minus"]) else size

@@ -1,0 +1,110 @@
+"""From a file's bytes to rows of cells: its encoding, its separator and the place of its header."""
+
+import csv
+import io
+import json
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from singa.engine.errors import UserError
+
+logger = logging.getLogger(__name__)
+
+PREVIEW_ROWS = 50
+_SEPARATORS = "\t;,"
+_SEPARATOR_HINT = re.compile(r'"?sep=(.)"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
+_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_NUMERIC = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?", re.IGNORECASE)
+
+# A free-text column may hold whole documents, and the module's own limit is 128 kB a cell.
+csv.field_size_limit(2**31 - 1)
+
+
+class Record(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+class Records:
+    """The rows of a file that hold anything. With `peek`, only its start is read, and nothing is logged."""
+
+    def __init__(self, path: Path, peek: bool = False) -> None:
+        self._data = _read(path, 2**18 if peek else -1)
+        self._encoding = json.detect_encoding(self._data) if peek else _encoding(path, self._data)
+        self._hint = _SEPARATOR_HINT.match(self._lines().readline())
+        self.separator = self._hint[1] if self._hint else max(_SEPARATORS, key=self._regularity)
+
+    def __iter__(self) -> Iterator[Record]:
+        return self._split(self.separator)
+
+    def _lines(self) -> io.TextIOWrapper:
+        return io.TextIOWrapper(io.BytesIO(self._data), self._encoding, errors="replace", newline="")
+
+    def _split(self, separator: str) -> Iterator[Record]:
+        reader = csv.reader(self._lines(), delimiter=separator, skipinitialspace=True)
+        line = 1
+        for cells in reader:
+            if any(map(str.strip, cells)) and not (self._hint and line == 1):
+                yield Record(line, cells)
+            line = reader.line_num + 1
+
+    def _regularity(self, separator: str) -> float:
+        """How many of the first rows the separator cuts into the same number of cells."""
+        widths = Counter(len(record.cells) for record in islice(self._split(separator), PREVIEW_ROWS))
+        cut = [count for width, count in widths.items() if width > 1]
+        if len(cut) > 1 and not widths[1]:  # Rows that omit their last empty cells are uneven, but all are cut.
+            return max(max(cut), sum(cut) - 1.5)
+        # A file of one column has no separator, and counts as comma-separated.
+        return max(cut) if sum(cut) >= widths[1] and cut else 0.5 * (separator == ",")
+
+
+def read_lines(path: Path) -> list[str]:
+    data = _read(path)
+    return data.decode(_encoding(path, data), errors="replace").splitlines()
+
+
+def _encoding(path: Path, data: bytes) -> str:
+    encoding = json.detect_encoding(data)  # It knows every Unicode form, with or without a byte-order mark.
+    try:
+        data.decode(encoding)
+    except UnicodeDecodeError as error:
+        if encoding != "utf-8" or b"\0" in data:
+            raise UserError(f"{path} is not text, or is damaged. Save it again as UTF-8.") from error
+        logger.info("%s is not UTF-8, so it is read as Windows-1252.", path)
+        return "cp1252"
+    return encoding
+
+
+def _read(path: Path, size: int = -1) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(size)
+    except OSError as error:
+        raise UserError(f"Could not read {path}: {error.strerror}.") from error
+    if data.startswith(_WORKBOOK_STARTS):
+        raise UserError(f"{path} is a workbook or an archive, not text. Save the sheet as CSV UTF-8.")
+    return data
+
+
+def find_header(preview: Sequence[Record]) -> int:
+    """The place of the first row that is not a title, a comment or a row of group names."""
+    filled = [sum(bool(cell.strip()) for cell in record.cells) for record in preview]
+    full = sorted(filled)[len(filled) * 3 // 4]
+    for place, (_, cells) in enumerate(preview[:-1]):
+        # pandas and R leave the name of their row numbers blank.
+        width = filled[place] + (not cells[0].strip() and full > 2)
+        if width >= full:
+            return place
+        names_follow = filled[place + 1] >= full and not any(map(is_numeric, preview[place + 1].cells))
+        if width > full / 2 and not names_follow and not cells[0].startswith("#"):
+            return place
+    return len(preview) - 1
+
+
+def is_numeric(cell: str) -> bool:
+    return bool(_NUMERIC.fullmatch(cell.strip()))

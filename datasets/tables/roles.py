@@ -1,0 +1,76 @@
+"""Decides what each column is: a number, a date, a category, or something that a net cannot learn from."""
+
+import re
+
+import numpy as np
+
+from singa.datasets.tables.cells import Cells
+from singa.datasets.tables.features import Category, Date, Number, category
+from singa.datasets.tables.sheet import Column, unnamed
+from singa.datasets.tables.text import words
+from singa.engine.arrays import Array
+
+Role = type[Number] | type[Date] | type[Category] | str
+"""The kind of feature that a column gives, or the reason to leave it out."""
+
+FEW_VALUES = 20
+IDENTIFIER, FREE_TEXT, CONSTANT = "an identifier", "free text", "the same in every row"
+
+_KEY_WORDS = {"id", "uuid", "guid"}
+_CODE_WORDS = {*_KEY_WORDS, "code", "zip", "zipcode", "postcode"}
+_COUNTER_WORDS = {"no", "nr", "number", "key", "row", "idx"}
+_REMARK_WORDS = {"comment", "comments", "note", "notes", "remark", "remarks", "description"}
+_PADDED = re.compile(r"0\d+")
+
+
+def role_of(cells: Cells, column: Column) -> Role:
+    values = column.map(category)
+    counts = values.counts()[[bool(text) for text in values.texts]]
+    if not len(counts):
+        return "empty"
+    if len(values.texts) == 1:
+        return CONSTANT
+    kind = cells.kind(column)
+    if kind is None:
+        return _text_role(values, counts)
+    strays = column.counts()[cells.strays(column)]
+    # Values such as 5+ among 1 to 4 come back again and again; a slip of the hand does not.
+    is_scale = len(strays) and len(counts) <= FEW_VALUES and strays.min() > 1
+    if is_scale or strays.sum() > max(1, counts.sum() / 10):
+        return _text_role(values, counts) if len(counts) <= FEW_VALUES else f"a mix of {kind}s and text"
+    return Date if kind == "date" else _number_role(cells, values, counts)
+
+
+def _number_role(cells: Cells, values: Column, counts: Array) -> Role:
+    name = words(values.name) or ["no"]  # A column called # numbers the rows.
+    texts = [text for text in values.texts if text]
+    if name[-1] in _CODE_WORDS or name[0] in _KEY_WORDS:
+        return _text_role(values, counts)
+    if not all(map(str.isdecimal, texts)):
+        return Number
+    distinct = len(counts) == len(cells.sheet)
+    # Months and hours are padded too, but to two digits.
+    if any(len(text) > 2 and _PADDED.fullmatch(text) for text in texts) and len(set(map(len, texts))) == 1:
+        return _text_role(values, counts)
+    if name[-1] in _COUNTER_WORDS and len(counts) > max(FEW_VALUES, counts.sum() / 4):
+        return IDENTIFIER
+    if distinct and (values.name in (unnamed(0), "Unnamed: 0") or name == ["index"] or _counts_rows(cells, texts)):
+        return IDENTIFIER
+    return Number
+
+
+def _counts_rows(cells: Cells, texts: list[str]) -> bool:
+    """In a table of two columns, 1, 2, 3... is all that there is to learn from."""
+    start = int(texts[0] == "1")
+    return len(cells.sheet.columns) > 2 and texts == [str(start + row) for row in range(len(texts))]
+
+
+def _text_role(values: Column, counts: Array) -> Role:
+    name = words(values.name)
+    mean_words = np.mean([len(text.split()) for text in values.texts if text])
+    mostly_single = 2 * (counts == 1).sum() >= len(counts)
+    if mean_words >= 3 and (_REMARK_WORDS.intersection(name) or (mostly_single and len(counts) > FEW_VALUES)):
+        return FREE_TEXT
+    if counts.max() == 1 or len(counts) > max(FEW_VALUES, counts.sum() / 3):
+        return FREE_TEXT if mean_words >= 2 else IDENTIFIER
+    return Category

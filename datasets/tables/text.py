@@ -1,0 +1,45 @@
+"""Comparing and quoting what people type."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from itertools import islice
+
+_UNSEEN = re.compile("[\0\u200b\ufeff]")
+
+
+def tidy(cell: str) -> str:
+    """The cell without what a reader cannot see: outer and repeated spaces, NULs, the way accents are stored."""
+    if not (cell.isascii() and cell.isprintable()):
+        cell = unicodedata.normalize("NFC", _UNSEEN.sub("", cell))
+    return " ".join(cell.split())
+
+
+def folded(text: str) -> str:
+    """Equal for texts that differ only in letter case or width."""
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+def loose(name: str) -> str:
+    """Equal for `body_mass_g` and `Body Mass (g)`."""
+    return re.sub(r"[\W_]+", "", folded(name)) or name
+
+
+def words(name: str) -> list[str]:
+    """`customerID` gives customer, id."""
+    return re.findall(r"[^\W_]+", folded(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
+
+
+def quoted(text: str) -> str:
+    """Short, and with no control characters, for a message."""
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def some(items: Iterable[str], most: int = 5) -> str:
+    """The first few items, joined by commas."""
+    shown = list(islice(items, most + 1))
+    return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
