@@ -1,7 +1,6 @@
-"""Random changes to training samples."""
+"""Random changes to training samples. Importing the package declares them all."""
 
-from singa.engine.parts import Part
+from singa.datasets.augment import mixing, placing, retouching
+from singa.datasets.augment.base import Augmentation
 
-
-class Augmentation(Part, kind="augmentation"):
-    """A random change to training samples."""
+__all__ = ["Augmentation", "mixing", "placing", "retouching"]
