@@ -9,10 +9,11 @@ A field annotated with the family accepts a member's bare name, or a mapping wit
 and the strings under its fields are the part's documentation.
 """
 
+import functools
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, ForwardRef, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidatorFunctionWrapHandler, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidatorFunctionWrapHandler, model_validator
 
 from singa.engine.errors import UserError, suggest
 
@@ -31,7 +32,14 @@ class PathLike:
     """
 
 
-Location = Annotated[str, PathLike, Field(min_length=1)]
+def _not_empty(text: str) -> str:
+    """pydantic's `min_length` would refuse a file name that is not valid Unicode."""
+    if not text:
+        raise ValueError("Give a path, not empty text.")
+    return text
+
+
+Location = Annotated[str, PathLike, AfterValidator(_not_empty)]
 
 FAMILIES: dict[str, type["Part"]] = {}
 """Every family that has been imported, by kind."""
@@ -40,8 +48,9 @@ FAMILIES: dict[str, type["Part"]] = {}
 class Spec(BaseModel):
     """A block of a job. Unknown keys are errors."""
 
-    # Validators are built on first use, which keeps start-up short.
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+    # Validators are built on first use, which keeps start-up short. Defaults pass through them too, so that
+    # a default of 0 and a 0.0 that was written out are described alike.
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True, validate_default=True)
 
 
 class Part(Spec):
@@ -55,11 +64,15 @@ class Part(Spec):
 
     def __init_subclass__(cls, kind: str | None = None, type: str | None = None, **options: Any) -> None:
         super().__init_subclass__(**options)
+        for base in cls.__bases__:
+            # A quoted annotation can be resolved only in the module that wrote it, so do that before inheriting it.
+            if any(isinstance(field.annotation, ForwardRef) for field in getattr(base, "model_fields", {}).values()):
+                base.model_rebuild(raise_errors=False)  # type: ignore[attr-defined]
         if kind is not None:
             cls.kind, cls.members = kind, {}
             FAMILIES[kind] = cls
         if type is not None:
-            if _loose(type) in map(_loose, cls.members):
+            if loose(type) in map(loose, cls.members):
                 raise UserError(f"There is already a {cls.kind} called '{type}'. Give yours another name.")
             cls.type_name = type
             cls.members[type] = cls
@@ -67,8 +80,9 @@ class Part(Spec):
     @classmethod
     def member(cls, name: str) -> type[Self]:
         """The member called `name`, whatever its letter case, hyphens and underscores."""
+        wanted = loose(name)
         for known, member in cls.members.items():
-            if _loose(known) == _loose(name):
+            if loose(known) == wanted:
                 return member  # type: ignore[no-any-return]
         advice = suggest(name, cls.members) or f" `singa list {cls.kind}` shows them all."
         raise ValueError(f"There is no {cls.kind} called '{name}'.{advice}")
@@ -85,15 +99,20 @@ class Part(Spec):
         return cls.member(name).model_validate(settings)
 
 
-def _loose(name: str) -> str:
+@functools.lru_cache(maxsize=1024)
+def loose(name: str) -> str:
+    """A name without the letter case, hyphens and underscores that people vary."""
     return name.strip().lower().replace("_", "").replace("-", "")
 
 
 def describe(value: object) -> Any:
-    """A spec as plain data that validates back to an equal spec. Keys that hold `None` are left out."""
+    """A spec as plain data that validates back to an equal spec. Keys left at a default of `None` are left out."""
     if isinstance(value, Spec):
         head = {"type": value.type_name} if isinstance(value, Part) else {}
-        return head | {key: describe(item) for key, item in value if item is not None}
+        fields = type(value).model_fields
+        return head | {
+            key: describe(item) for key, item in value if item is not None or fields[key].default is not None
+        }
     if isinstance(value, Mapping):
         return {key: describe(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

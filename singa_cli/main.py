@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 import click
 
-from singa.engine.errors import SingaError, UserError, suggest
+from singa.engine.errors import SingaError, UserError, UserErrors, suggest
 from singa_cli import __version__, commands, terminal
 
 _FAILED = 1
@@ -84,7 +84,7 @@ def _run(arguments: Sequence[str] | None) -> int:
         terminal.notice("Interrupted.")
         return _INTERRUPTED
     except SingaError as error:
-        return _fail(str(error), _MISTAKE if isinstance(error, UserError) else _FAILED)
+        return _fail(_describe(error), _MISTAKE if isinstance(error, UserError) else _FAILED)
     except MemoryError as error:
         return _fail(f"Out of memory. {error}".rstrip() + "\nA smaller batch or a smaller net needs less.", _FAILED)
     except BrokenPipeError:
@@ -97,6 +97,12 @@ def _run(arguments: Sequence[str] | None) -> int:
 def _fail(message: str, status: int) -> int:
     terminal.notice(message, label="Error", style="bold red")
     return status
+
+
+def _describe(error: SingaError) -> str:
+    """Several mistakes each get a line that starts with its file, where an editor can follow it."""
+    several = isinstance(error, UserErrors) and len(error.errors) > 1
+    return f"There are several mistakes.\n{error}" if several else str(error)
 
 
 def _describe_usage(error: click.ClickException) -> str:

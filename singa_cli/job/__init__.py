@@ -1,0 +1,1 @@
+"""Job files: reading, merging and checking them, and describing what they may hold."""

@@ -1,0 +1,74 @@
+"""Finding a job's file: a path, a shipped job's name or a run folder."""
+
+import os
+from importlib import resources
+from pathlib import Path
+
+from singa.engine.errors import UserError, suggest
+from singa_cli.job import limits
+from singa_cli.job.mistakes import shortened
+from singa_cli.job.nodes import Origin
+
+RUN_JOB = "job.yaml"
+_SUFFIXES = (".yaml", ".yml")
+_NOT_JOBS = {
+    **dict.fromkeys((".csv", ".tsv", ".npz"), "`singa init {}` writes a job for this data."),
+    ".conf": "`singa import {} job.yaml` converts an Apache SINGA job.",
+    ".safetensors": "To continue a run, give its folder. To start from these weights, set net.weights.",
+}
+
+
+def shipped_jobs() -> dict[str, Path]:
+    """Each ready job's file, by name, in order of name."""
+    files = [Path(str(file)) for file in resources.files("singa.configs").iterdir()]
+    return dict(sorted((file.stem, file) for file in files if file.suffix == ".yaml"))
+
+
+def shipped_job(name: str) -> Path | None:
+    return shipped_jobs().get(name.lower().replace("_", "-"))
+
+
+def job_file(path: Path, written: str) -> Path:
+    """The file at `path`, or the one in the run folder there."""
+    # os.path answers False for any name that the system refuses, where pathlib may raise.
+    if os.path.isdir(path):  # noqa: PTH112
+        if (path / RUN_JOB).is_file():
+            return path / RUN_JOB
+        raise UserError(
+            f"{written} is a folder with no {RUN_JOB} in it, so it is not a run. "
+            f"If it holds data, `singa init {written}` writes a job for it."
+        )
+    if os.path.exists(path):  # noqa: PTH110
+        return path
+    advice = suggest(written, [*_jobs_beside(path, written), *shipped_jobs()])
+    raise UserError(
+        f"There is no job file, run folder or shipped job called '{shortened(written)}'."
+        + (advice or " `singa list jobs` shows the shipped ones.")
+    )
+
+
+def _jobs_beside(path: Path, written: str) -> list[str]:
+    try:
+        return [str(Path(written).with_name(file.name)) for file in path.parent.iterdir() if file.suffix in _SUFFIXES]
+    except (OSError, ValueError):
+        return []
+
+
+def origin_of(file: Path) -> Origin:
+    """A pipe has no folder of its own, so its paths start at the working folder."""
+    here = Path.cwd()
+    label = file.relative_to(here) if file.is_relative_to(here) else file
+    return Origin(str(label), file.parent.resolve() if file.is_file() else here)
+
+
+def read_bytes(file: Path, origin: Origin) -> bytes:
+    if file.suffix.lower() in _NOT_JOBS:
+        raise UserError(f"{origin.label} is not a job file. {_NOT_JOBS[file.suffix.lower()].format(origin.label)}")
+    try:
+        with file.open("rb") as stream:
+            content = stream.read(limits.BYTES + 1)
+    except OSError as error:
+        raise UserError(f"Could not read {origin.label}: {error.strerror}.") from error
+    if len(content) > limits.BYTES:
+        raise UserError(f"{origin.label} is larger than {limits.BYTES // 2**20} MiB, which is the limit for a job.")
+    return content
