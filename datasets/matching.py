@@ -58,6 +58,8 @@ def _refuse_unknown_classes(
 
 def fitted_samples(examples: Examples, known: Preprocessing) -> Samples:
     """The samples in the shape and number type that the net was trained on."""
+    if known.reader == "table" and examples.reader != "table":
+        raise UserError(f"The net reads a table's columns by name, and {examples.name(0)} has none. Give a CSV or TSV.")
     samples = examples.samples(known.recipe)
     if tuple(samples.shape) != known.stored_shape:
         raise UserError(

@@ -39,6 +39,8 @@ _KINDS_BY_KEY: dict[str, tuple[Kind, ...]] = {
     "shape": (Kind.RECORDS,),
     "target": (Kind.TABLE, Kind.PHOTO_LIST),
     "ignore": (Kind.TABLE, Kind.PHOTO_LIST),
+    "decimal_mark": (Kind.TABLE, Kind.PHOTO_LIST),
+    "date_order": (Kind.TABLE,),
     "image_size": _PHOTOS,
     "fit": _PHOTOS,
     "skip_bad_files": _PHOTOS,
@@ -73,22 +75,23 @@ def _kind_of_file(path: Path, start: bytes, request: Request) -> Kind:
         return Kind.OTHER_FILE
     if ending == ".npz" or start == b"PK\x03\x04":
         return Kind.ARRAYS
-    is_table = ending in TABLE_ENDINGS
-    trained_on = request.known.reader if request.known else None
-    if is_table and trained_on == "table":
+    if ending not in TABLE_ENDINGS:
+        return Kind.RECORDS if _holds_records(path) else Kind.OTHER_FILE
+    if request.known and request.known.reader == "table":
         return Kind.TABLE
-
-    from singa.datasets.records import holds_records
-
-    # A table's header may be all numbers, which a named target shows.
-    if not (is_table and request.spec.target) and holds_records(path):
-        return Kind.RECORDS
-    if not is_table:
-        return Kind.OTHER_FILE
 
     from singa.datasets.photos import lists_photos
 
-    return Kind.PHOTO_LIST if lists_photos(path) else Kind.TABLE
+    if lists_photos(path):
+        return Kind.PHOTO_LIST
+    # A table's header may be all numbers, which a named target shows.
+    return Kind.RECORDS if request.spec.target is None and _holds_records(path) else Kind.TABLE
+
+
+def _holds_records(path: Path) -> bool:
+    from singa.datasets.records import holds_records
+
+    return holds_records(path)
 
 
 def _nearest(path: Path) -> str:

@@ -72,7 +72,7 @@ class Search:
         decompress = next((opener for magic, opener in _DECOMPRESSORS.items() if start.startswith(magic)), None)
         if nesting and decompress:
             inner: Iterable[tuple[IO[bytes], str]] = [(decompress(file), name)]
-        elif nesting and start.startswith(b"PK\x03\x04"):
+        elif nesting == MOST_NESTING and start.startswith(b"PK\x03\x04"):  # Its index is at the end of the file.
             inner = self._zip_members(file)
         elif nesting and start[257:262] == b"ustar":
             inner = self._tar_members(file)
@@ -89,6 +89,8 @@ class Search:
             _check_size(sum(entry.file_size for entry in archive.infolist()), len(archive.infolist()))
             for entry in archive.infolist():
                 if not entry.is_dir() and self.is_promising(entry.filename, entry.file_size):
+                    if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                        raise ValueError("it uses an unusual compression; unpack it first")
                     yield archive.open(entry), entry.filename
 
     def _tar_members(self, file: IO[bytes]) -> Iterator[tuple[IO[bytes], str]]:
@@ -98,10 +100,9 @@ class Search:
                 if self._is_pickled(entry.name):
                     return
                 if entry.isfile() and self.is_promising(entry.name, entry.size):
-                    # Read once, because seeking back in a compressed stream starts it over.
                     content = archive.extractfile(entry)
                     assert content is not None
-                    yield io.BytesIO(content.read(2 * max(self._sizes) + 2**28)), entry.name
+                    yield content, entry.name
 
     def _consider(self, content: bytes, name: str) -> None:
         sha256 = hashlib.sha256(content).hexdigest()

@@ -1,0 +1,118 @@
+"""`singa download`, and the progress display that any command uses when it has to download."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from singa.engine.errors import UserError, suggest
+from singa_cli import terminal
+from singa_cli.options import json_option
+
+if TYPE_CHECKING:
+    from singa.datasets.builtin import BuiltinSet, Progress
+
+
+def _complete_name(_context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
+    from singa.datasets.builtin import SETS
+
+    return [name for name in SETS if name.startswith(start)]
+
+
+@click.command()
+@click.argument("name", shell_complete=_complete_name)
+@click.option("--mirror", metavar="URL", help="Download from this folder on a web server instead.")
+@click.option(
+    "--from",
+    "copy",
+    metavar="FILE_OR_FOLDER",
+    type=click.Path(path_type=Path),
+    help="Take a local copy instead: the archives, or the files that they unpack to.",
+)
+@json_option
+def command(name: str, mirror: str | None, copy: Path | None, as_json: bool) -> None:
+    """Fetch a built-in data set and verify it.
+
+    NAME is mnist, fashion-mnist, cifar10 or cifar100. The set is kept under SINGA_HOME. `singa train` downloads
+    what it lacks, so this is needed only to work ahead, or on a machine without internet.
+    """
+    chosen = _named_set(name)
+    if mirror is not None and copy is not None:
+        raise UserError("Give either --mirror or --from, not both.")
+    if copy is not None and not copy.exists():
+        raise UserError(f"There is no file or folder {copy}. For a web address, use --mirror.")
+
+    from singa.datasets.builtin.cache import install, path_of
+
+    with download_progress() as progress:
+        is_new = install(chosen, mirror, copy, progress)
+    path, counts = path_of(chosen), {"train": chosen.train_count, "test": chosen.test_count}
+    if as_json:
+        terminal.print_json(
+            {"name": chosen.name, "path": path, "downloaded": is_new, "samples": counts, "classes": chosen.classes}
+        )
+        return
+    terminal.print_text(
+        f"{chosen.name} is {'now' if is_new else 'already'} in {path}: {counts['train']:,} training and "
+        f"{counts['test']:,} test pictures in {len(chosen.classes)} classes, verified.\n{chosen.summary}."
+    )
+
+
+def _named_set(name: str) -> "BuiltinSet":
+    from singa.datasets.builtin import SETS
+    from singa.engine.parts import loose
+
+    for known, chosen in SETS.items():
+        if loose(known) == loose(name):
+            return chosen
+    raise UserError(f"There is no built-in set {name!r}.{suggest(name, SETS)} The sets are {', '.join(SETS)}.")
+
+
+@contextmanager
+def download_progress() -> Iterator["Progress"]:
+    """A bar for each file on a terminal, and a line for each quarter elsewhere. Nothing shows until bytes arrive."""
+    with ExitStack() as stack:
+        display: Progress | None = None
+
+        def report(name: str, done: int, total: int) -> None:
+            nonlocal display
+            if display is None:
+                display = stack.enter_context(_bars()) if terminal.progress().is_terminal else _lines()
+            display(name, done, total)
+
+        yield report
+
+
+@contextmanager
+def _bars() -> Iterator["Progress"]:
+    from rich import progress
+
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.DownloadColumn(binary_units=True),
+        progress.TransferSpeedColumn(),
+        progress.TimeRemainingColumn(elapsed_when_finished=True),
+    )
+    tasks: dict[str, progress.TaskID] = {}
+    with progress.Progress(*columns, console=terminal.progress(), redirect_stdout=False) as bars:
+
+        def report(name: str, done: int, total: int) -> None:
+            if name not in tasks:
+                tasks[name] = bars.add_task(name)
+            bars.update(tasks[name], completed=done, total=total)
+
+        yield report
+
+
+def _lines() -> "Progress":
+    quarters: dict[str, int] = {}
+
+    def report(name: str, done: int, total: int) -> None:
+        if quarters.get(name) != (quarter := 4 * done // total):
+            quarters[name] = quarter
+            terminal.notice(f"Downloading {name}: {terminal.format_bytes(done)} of {terminal.format_bytes(total)}")
+
+    return report
