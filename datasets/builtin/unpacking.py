@@ -35,7 +35,7 @@ class Search:
     def __init__(self, chosen: BuiltinSet, wanted: Iterable[Member]) -> None:
         self._chosen = chosen
         self._wanted = {member.sha256: member for member in wanted}
-        self._sizes = {member.size for member in self._wanted.values()}
+        self._largest = max(member.size for member in self._wanted.values())
         self._remarks: list[str] = []
         self.found: dict[Member, bytes] = {}
 
@@ -49,9 +49,11 @@ class Search:
 
     def is_promising(self, name: str, size: int) -> bool:
         """Other files are not even opened: a folder of downloads may hold many large archives."""
-        if self._is_pickled(name) or Path(name).name.startswith("._"):
+        last = Path(name).name
+        if self._is_pickled(name) or last.startswith("._"):
             return False
-        return size in self._sizes or bool(_TELLING_NAME.search(Path(name).name))
+        is_wanted = any(size == member.size or last == member.name for member in self._wanted.values())
+        return is_wanted or bool(_TELLING_NAME.search(last))
 
     def _is_pickled(self, name: str) -> bool:
         if self._chosen.format != "cifar" or not _PICKLED_CIFAR.search(name):
@@ -77,7 +79,7 @@ class Search:
         elif nesting and start[257:262] == b"ustar":
             inner = self._tar_members(file)
         else:
-            return self._consider(file.read(max(self._sizes) + 1), name)
+            return self._consider(file.read(self._largest + 1), name)
         for member, member_name in inner:
             self._look_in(member, member_name, nesting - 1)
             if not self.missing:
@@ -109,7 +111,7 @@ class Search:
         if sha256 in self._wanted:
             self.found[self._wanted[sha256]] = content
         elif owners := [each.name for each in SETS.values() if sha256 in (member.sha256 for member in each.members)]:
-            self._remarks.append(f"{name!r} belongs to {owners[0]}")
+            self._remarks.append(f"it belongs to {owners[0]}")
         elif content.lstrip()[:1] == b"<":
             self._remarks.append(f"{name!r} is a web page")
         else:

@@ -307,7 +307,7 @@ def test_a_local_copy_is_found_by_content(small_sets, tmp_path, name, files, giv
         ("cifar10", {"a.tgz": tar_of({"cifar-10-batches-py/test_batch": b"."})}, "a.tgz", "Python version"),
         ("cifar10", {"cifar-10-batches-py/test_batch": b"."}, "cifar-10-batches-py", "Python version"),
         ("cifar100", {"cifar-100-python.tar.gz": b"."}, "", "get cifar-100-binary.tar.gz"),
-        ("cifar10", CIFAR | {"test_batch.bin": bytes(len(CIFAR["test_batch.bin"]))}, "", "'test_batch.bin' fails"),
+        ("cifar10", CIFAR | {"test_batch.bin": CIFAR["test_batch.bin"][:3073]}, "", "'test_batch.bin' fails"),
     ],
 )
 def test_a_wrong_copy_is_named(small_sets, home, tmp_path, name, files, given, words):
