@@ -84,8 +84,8 @@ class Part(Spec):
         for known, member in cls.members.items():
             if loose(known) == wanted:
                 return member  # type: ignore[no-any-return]
-        advice = suggest(name, cls.members) or f" `singa list {cls.kind}` shows them all."
-        raise ValueError(f"There is no {cls.kind} called '{name}'.{advice}")
+        advice = f"`singa list {cls.kind}` shows them all, and one of your own needs --plugin."
+        raise ValueError(f"There is no {cls.kind} called '{name}'.{suggest(name, cls.members)} {advice}")
 
     @model_validator(mode="wrap")
     @classmethod

@@ -13,7 +13,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from singa.engine.errors import SingaError, UserError
-from singa.engine.parts import FAMILIES
 
 ENTRY_POINT_GROUP = "singa.plugins"
 
@@ -38,6 +37,7 @@ def load_file(file: str | Path) -> None:
     specification = importlib.util.spec_from_file_location(name, path, loader=loader)
     assert specification is not None
     module = sys.modules[name] = importlib.util.module_from_spec(specification)
+    sys.path.append(str(path.parent))  # It may import the files beside it.
     with _explaining(f"The plug-in {file}", path):
         loader.exec_module(module)
     _files.append(path)
@@ -57,6 +57,10 @@ def load_installed() -> None:
 @contextmanager
 def _explaining(plugin: str, path: Path | None = None) -> Iterator[None]:
     """Turns any failure into one message, and takes back the parts that were declared before it."""
+    from singa.engine.parts import FAMILIES
+
+    # The built-in parts come first, so that a clash of names is the plug-in's error.
+    importlib.import_module("singa_cli.job.spec")
     before = [(family.members, set(family.members)) for family in FAMILIES.values()]
     try:
         yield

@@ -150,7 +150,8 @@ def _form(annotation: Any, marks: Sequence[Any]) -> Form:
 def in_words(options: Options, every_bound: bool = False) -> str:
     """Such as "auto, none or a number from 0 to 1"."""
     shown = [form for form in options if not isinstance(form, Nothing | Anything)]
-    return listed([words for form in shown for words in _words(form, every_bound)] or ["a value"], "or")
+    *first, last = [words for form in shown for words in _words(form, every_bound)] or ["a value"]
+    return f"{', '.join(first)}, or {last}" if first and " " in first[-1] else listed([*first, last], "or")
 
 
 def listed(words: Iterable[str], conjunction: str = "and") -> str:

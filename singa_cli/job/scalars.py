@@ -7,7 +7,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from singa.datasets.builtin import is_builtin
+from singa.datasets.builtin import SETS, is_builtin
 from singa.engine.errors import suggest
 from singa.engine.parts import loose
 from singa_cli.job import syntax
@@ -115,9 +115,11 @@ def _locate(text: str, folder: Path) -> str:
     if _URL.match(text):
         raise ValueError(f"'{shortened(text)}' is an address. Download it, and give the path of the copy.")
     path = absolute(text, folder)
-    if _CONTROL.search(text) and not os.path.lexists(path):
-        raise ValueError(f"The path {shortened(text)!r} holds a control character. {syntax.BACKSLASHES}")
-    return path
+    if os.path.lexists(path):
+        return path
+    if _CONTROL.search(text):
+        raise ValueError(f"The path {text[:80]!r} holds a control character. {syntax.BACKSLASHES}")
+    return next((name for name in SETS if loose(name) == loose(shortened(text))), path)  # Such as CIFAR-10.
 
 
 def absolute(text: str, folder: Path) -> str:

@@ -26,8 +26,18 @@ def job_to_yaml(job: Spec) -> str:
     return dump(_plain(job, brief=False))
 
 
-def dump(data: Any) -> str:
-    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=sys.maxsize)
+def dump(data: Any, flow: bool = False) -> str:
+    """Plain data as YAML that the loader reads back unchanged."""
+    return yaml.dump(
+        data, Dumper=_Dumper, default_flow_style=flow, sort_keys=False, allow_unicode=True, width=sys.maxsize
+    )
+
+
+def one_line(data: Any) -> str:
+    """As an argument's value would be typed."""
+    if isinstance(data, float):
+        return f"{data:.12g}"
+    return dump(data, flow=True).removesuffix("...\n").strip()
 
 
 def brief(value: object) -> Any:
