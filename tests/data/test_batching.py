@@ -5,9 +5,10 @@ import threading
 
 import numpy as np
 import pytest
+from PIL import Image, ImageOps
 from pydantic import ValidationError
 
-from singa.datasets.augment import Augmentation
+from singa.datasets.augment import Augmentation, effects
 from singa.datasets.batching import TrainingBatches
 from singa.datasets.dataset import open_dataset
 from singa.datasets.examples import Samples
@@ -241,6 +242,19 @@ def test_host_augmentations_keep_to_their_ranges(feed):
     pictures, _ = seen(feed(x=red, augment=[jitter | {"brightness": 0, "hue": 0.5}]))
     assert (pictures.max(axis=-1) == 200).all()
     assert set(pictures[:, 0, 0].argmax(axis=-1)) == {0, 1, 2}
+
+
+@pytest.mark.parametrize("shape", [(32, 40, 3), (32, 40), (3, 3, 3)])
+@pytest.mark.parametrize("levels", [(0, 256), (60, 180), (7, 8)])
+def test_level_changes_agree_with_pillow(shape, levels):
+    picture = Image.fromarray(np.random.default_rng(0).integers(*levels, shape, np.uint8))
+    assert effects.equalize(picture) == ImageOps.equalize(picture)
+    assert effects.posterize(picture, 3) == ImageOps.posterize(picture, 5)
+    assert effects.solarize(picture, 0.5) == ImageOps.solarize(picture, 128)
+    assert effects.solarize(picture, 0) == picture
+    # Pillow's float arithmetic may fall just short of a whole level.
+    excess = np.asarray(effects.stretch_levels(picture), int) - np.asarray(ImageOps.autocontrast(picture))
+    assert set(excess.ravel()) <= {0, 1}
 
 
 def test_a_resized_crop_stays_within_the_picture_and_its_ranges():
