@@ -3,8 +3,6 @@
 import hashlib
 import json
 
-import numpy as np
-
 from singa.datasets.examples import Answers, Examples, Recipe, Samples
 from singa.datasets.photos.rule import ResizeRule
 from singa.datasets.photos.samples import PhotoSamples
@@ -14,10 +12,9 @@ from singa.engine.arrays import Array
 class PhotoExamples(Examples):
     reader = "photos"
 
-    def __init__(self, samples: PhotoSamples, answers: Answers | None, digest: str, white: float | None) -> None:
-        """`white` is set for a net that takes floats, and is its value for a pixel of 255."""
+    def __init__(self, samples: PhotoSamples, answers: Answers | None, digest: str) -> None:
         self.answers = answers
-        self._samples, self._digest, self._white = samples, digest, white
+        self._samples, self._digest = samples, digest
 
     def __len__(self) -> int:
         return len(self._samples.paths)
@@ -40,15 +37,4 @@ class PhotoExamples(Examples):
         rule = ResizeRule.model_validate(recipe) if "fit" in recipe else self._samples.rule
         if rule != self._samples.rule:
             self._samples = PhotoSamples(self._samples.paths, rule, self._samples.budget)
-        return self._samples if self._white is None else _FloatSamples(self._samples, self._white)
-
-
-class _FloatSamples(Samples):
-    dtype = "float32"
-
-    def __init__(self, photos: PhotoSamples, white: float) -> None:
-        self.shape = photos.shape
-        self._photos, self._scale = photos, np.float32(white / 255)
-
-    def load(self, index: int) -> Array:
-        return self._photos.load(index) * self._scale
+        return self._samples

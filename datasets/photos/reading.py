@@ -68,7 +68,6 @@ def _photos_at(path: Path) -> Iterator[str]:
 def _checked(listings: dict[SplitName, Listing], request: Request) -> dict[SplitName, Examples]:
     known = request.known
     rule = _rule_of_net(known) if known else _rule_of_job(request, next(iter(listings.values())).paths)
-    white = _white(known) if known and known.stored_type == "float32" else None
     budget = cache_budget()
     splits: dict[SplitName, Examples] = {}
     faults: list[str] = []
@@ -81,7 +80,7 @@ def _checked(listings: dict[SplitName, Listing], request: Request) -> dict[Split
             sound = [index for index in range(len(listing.paths)) if index not in verdict.faults]
             listing = listing.take(sound)
             samples.keep(sound)
-        splits[split] = PhotoExamples(samples, listing.answers, verdict.digest, white)
+        splits[split] = PhotoExamples(samples, listing.answers, verdict.digest)
     if faults:
         _report(faults, may_skip=request.spec.skip_bad_files and all(map(len, splits.values())), request=request)
     return splits
@@ -124,12 +123,3 @@ def _rule_of_net(known: Preprocessing) -> ResizeRule:
     if channels not in (1, 3):
         raise UserError(f"This net takes pictures of {channels} channels, and photos have 1 or 3. Give it an .npz.")
     return ResizeRule(height=height, width=width, channels=1 if channels == 1 else 3)
-
-
-def _white(known: Preprocessing) -> float:
-    """Floats carry no scale, but the training data's statistics rule out all but one of the usual ones."""
-    for white in (1, 255):
-        if all(white / 100 < mean < white for mean in known.mean) and max(known.std) <= white / 2:
-            logger.info("This net was trained on floats, which seem to run from 0 to %d. Photos are scaled so.", white)
-            return white
-    raise UserError("This net was trained on floats of an unknown scale, so photos cannot match. Give it an .npz.")

@@ -10,6 +10,7 @@ from singa.datasets.spec import DataSpec
 from singa.datasets.tables.dates import DateOrder, read_dates
 from singa.datasets.tables.numbers import DecimalMark, has_no_value, read_numbers
 from singa.datasets.tables.sheet import Column, Sheet
+from singa.datasets.tables.text import words
 from singa.engine.arrays import Array
 from singa.engine.errors import UserError
 from singa.engine.parts import Spec
@@ -105,9 +106,11 @@ class Cells:
         def mostly(first: Array, second: Array) -> bool:
             return bool(2 * counts[np.isfinite(np.fmax(first, second))].sum() > counts.sum())
 
-        if mostly(*read_numbers(texts)[0].values()):
-            return "number"
-        return "date" if mostly(*read_dates(texts).values()) else None
+        is_number = mostly(*read_numbers(texts)[0].values())
+        # 45322 and 20240131 are dates only where the column's name says so.
+        if (not is_number or "date" in words(column.name)) and mostly(*read_dates(texts).values()):
+            return "date"
+        return "number" if is_number else None
 
     def _notation(self) -> Notation:
         columns = self.sheet.columns

@@ -24,6 +24,7 @@ _FORMS = [
     for form in (
         r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
         r"(?P<year>(?:19|20)\d\d)-(?P<month>\d\d)",
+        r"(?P<year>(?:19|20)\d\d)(?P<month>\d\d)(?P<day>\d\d)",
         rf"(?P<day>\d\d?)\.(?P<month>\d\d?)\.{_YEAR}",
         rf"(?P<first>\d\d?)[-/](?P<next>\d\d?)[-/]{_YEAR}",
         rf"(?:[a-z]+, )?(?P<day>\d\d?)(?:st|nd|rd|th|\.)?[- /]?(?P<month>[a-z]+)[.,]?[- /]?{_YEAR}",
@@ -32,6 +33,9 @@ _FORMS = [
     )
 ]
 _EPOCH = date(1970, 1, 1)
+# A spreadsheet shows a date that has lost its format as the days since the end of 1899.
+_SERIAL = re.compile(r"[1-7]\d{4}(?:[.,]\d+)?")
+_SERIAL_OF_EPOCH = 25569
 
 
 def read_dates(texts: Sequence[str]) -> dict[DateOrder, Array]:
@@ -41,6 +45,9 @@ def read_dates(texts: Sequence[str]) -> dict[DateOrder, Array]:
 
 
 def _parse(text: str) -> tuple[float, float]:
+    if _SERIAL.fullmatch(text):
+        days = float(text.replace(",", ".")) - _SERIAL_OF_EPOCH
+        return days, days
     match = next(filter(None, (form.fullmatch(text) for form in _FORMS)), None) if len(text) < 60 else None
     if not match:
         return math.nan, math.nan

@@ -81,7 +81,7 @@ class Date(_Measure):
 
 
 class Category(Spec):
-    """One feature for each of `values`: 1 where the cell, in lower case, is that value. "" is a missing cell."""
+    """One feature for each of `values`: 1 where the cell, in lower case, is that value. An empty one means missing."""
 
     type: Literal["category"] = "category"
     column: str
@@ -115,7 +115,7 @@ Feature = Annotated[Number | Date | Category, Field(discriminator="type")]
 
 
 def category(text: str) -> str:
-    return "" if is_missing(text) else folded(without_zero_part(text))
+    return "" if is_missing(text) else folded(without_zero_part(text)).removesuffix(".")
 
 
 def without_zero_part(text: str) -> str:

@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+
+from singa.datasets.dataset import open_dataset, open_inputs
+from singa.datasets.spec import DataSpec
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(content, name="table.csv"):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return str(path)
+
+    return write
+
+
+@pytest.fixture
+def learn(write):
+    """Opens a table as training does, and gives its features, its targets and what was learned."""
+
+    def learn(content, target="y", **keys):
+        data = open_dataset(DataSpec(source=write(content), target=target, validation="none", **keys), seed=0)
+        return np.concatenate(list(data.train.batches(1000))), data.train.targets, data.preprocessing
+
+    return learn
+
+
+@pytest.fixture
+def encode(write):
+    """Gives the features of new rows, as prediction does."""
+
+    def encode(content, known):
+        inputs = open_inputs([write(content, "new.csv")], DataSpec(source="unused"), known)
+        return np.concatenate(list(inputs.batches(1000)))
+
+    return encode
