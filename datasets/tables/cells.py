@@ -99,8 +99,8 @@ class Cells:
         return by_row
 
     def _kind(self, column: Column) -> Kind | None:
-        filled = [place for place, text in enumerate(column.texts) if not has_no_value(text)]
-        probed = filled[:: len(filled) // _PROBED_TEXTS + 1]
+        spread = range(0, len(column.texts), len(column.texts) // _PROBED_TEXTS + 1)
+        probed = [place for place in spread if not has_no_value(column.texts[place])]
         texts, counts = [column.texts[place] for place in probed], column.counts()[probed]
 
         def mostly(first: Array, second: Array) -> bool:

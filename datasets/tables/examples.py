@@ -94,7 +94,9 @@ def table_examples(path: Path, request: Request) -> TableExamples:
         raise UserError(f"Set data.target to the column of {path} to predict: one of {names}.", _TARGET)
 
     target = sheet.column(name, _TARGET)
-    task = task_of(cells, target, request, most_classes=min(FEW_VALUES, len(sheet) // 2))
+    names_classes = loose(target.name) in ("class", "label", "category")
+    most_classes = len(sheet) // 2 if names_classes else min(FEW_VALUES, len(sheet) // 2)
+    task = task_of(cells, target, request, most_classes)
     lacking = unanswered(cells, target, task, request)
     if lacking.all():
         raise UserError(f"{path}: no row has a value in column {quoted(target.name)}.", _TARGET)

@@ -18,7 +18,8 @@ _MISSING = {"", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "\\n", "?", *
 # These can be a category, but not a number or a date.
 _NO_VALUE = {*_MISSING, "none", "nil", "missing", "unknown", "-", "--", "–", "—", "."}
 
-_PLAIN = re.compile(r"-?(?:\d+(?:\.\d+)?|\.\d+)", re.ASCII)
+_PLAIN_LINES = re.compile(r"(?:(?:-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?|NA|NaN|nan|)\n)*+", re.ASCII)
+_DECIMAL_POINT = re.compile(r"\.(?!\d{3}\D)|^-?0\.", re.MULTILINE)
 _DRESSED = re.compile(
     r"(?P<sign>[-+]?)(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?[.,]?)(?P<exponent>[eE][-+]?\d+)?(?P<minus>-?)"
     r"(?: ?(?P<unit>(?:[^\W\d_]|[%°])[^\s\d.,]{0,9}[23]?))?"
@@ -43,19 +44,35 @@ def has_no_value(text: str) -> bool:
 
 def read_numbers(texts: Sequence[str]) -> tuple[dict[DecimalMark, Array], str]:
     """The texts read with each decimal mark, and their unit. NaN stands for a text that is no number with that mark."""
+    pairs, unit = (_read_plain(texts), "") if _are_plain(texts) else _read_dressed(texts)
+    pairs[np.abs(pairs) > _LARGEST] = math.nan
+    return {"point": pairs[:, 0], "comma": pairs[:, 1]}, unit
+
+
+def _are_plain(texts: Sequence[str]) -> bool:
+    """Large tables are written by programs. Two searches over a whole column show it, and save parsing each cell."""
+    lines = "\n".join([*texts, ""])
+    return bool(_DECIMAL_POINT.search(lines) and _PLAIN_LINES.fullmatch(lines)) and lines.count("\n") == len(texts)
+
+
+def _read_plain(texts: Sequence[str]) -> Array:
+    values = [float(text) if text and text != "NA" else math.nan for text in texts]
+    return np.column_stack([values, np.full(len(values), math.nan)])
+
+
+def _read_dressed(texts: Sequence[str]) -> tuple[Array, str]:
     parsed = [_parse(text) for text in texts]
     units = Counter(unit for _, _, unit in parsed if unit is not None)
     usual = units.most_common(1)[0][0] if units else ""
     # 2 lb among kilograms is no number that can be used, but a bare 2 is.
-    pairs = np.array([pair if unit in (usual, "") else (math.nan, math.nan) for *pair, unit in parsed]).reshape(-1, 2)
-    pairs[np.abs(pairs) > _LARGEST] = math.nan
-    return {"point": pairs[:, 0], "comma": pairs[:, 1]}, usual
+    pairs = [(point, comma) if unit in (usual, "") else (math.nan, math.nan) for point, comma, unit in parsed]
+    return np.array(pairs).reshape(-1, 2), usual
 
 
 def _parse(text: str) -> tuple[float, float, str | None]:
     """The value with a decimal point, the value with a decimal comma, and the unit."""
-    if _PLAIN.fullmatch(text) and text[-4:-3] != ".":
-        return float(text), math.nan if "." in text else float(text), ""
+    if text.isdecimal():
+        return float(text), float(text), ""
     text = _CURRENCY.sub("", unicodedata.normalize("NFKC", text).replace("−", "-").replace("’", "'"))
     if text.startswith("(") and text.endswith(")"):
         text = "-" + text[1:-1]

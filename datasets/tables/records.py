@@ -7,7 +7,7 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from singa.engine.errors import UserError
 logger = logging.getLogger(__name__)
 
 PREVIEW_ROWS = 50
+_END = "\ud800"  # No decoded text holds a lone surrogate.
 _SEPARATORS = "\t;,"
 _SEPARATOR_HINT = re.compile(r'"?sep=(.)"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -34,21 +35,27 @@ class Records:
     """The rows of a file that hold anything. With `peek`, only its start is read, and nothing is logged."""
 
     def __init__(self, path: Path, peek: bool = False) -> None:
+        self._path, self._peek = path, peek
         self._data = _read(path, 2**18 if peek else -1)
         self._encoding = json.detect_encoding(self._data) if peek else _encoding(path, self._data)
         self._hint = _SEPARATOR_HINT.match(self._lines().readline())
         self.separator = self._hint[1] if self._hint else max(_SEPARATORS, key=self._regularity)
 
     def __iter__(self) -> Iterator[Record]:
-        return self._split(self.separator)
+        return self._split(self.separator, checks_quotes=not self._peek)
 
     def _lines(self) -> io.TextIOWrapper:
         return io.TextIOWrapper(io.BytesIO(self._data), self._encoding, errors="replace", newline="")
 
-    def _split(self, separator: str) -> Iterator[Record]:
-        reader = csv.reader(self._lines(), delimiter=separator, skipinitialspace=True)
+    def _split(self, separator: str, checks_quotes: bool = False) -> Iterator[Record]:
+        # A quote that is never closed swallows this last line. The module's strict mode would refuse `"a" ,b` too.
+        reader = csv.reader(chain(self._lines(), [_END]), delimiter=separator, skipinitialspace=True)
         line = 1
         for cells in reader:
+            if cells and cells[-1].endswith(_END):
+                if checks_quotes and cells != [_END]:
+                    raise UserError(f"{self._path}:{line}: a double quote opens a cell, but none closes it.")
+                return
             if any(map(str.strip, cells)) and not (self._hint and line == 1):
                 yield Record(line, cells)
             line = reader.line_num + 1

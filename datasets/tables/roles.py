@@ -24,6 +24,8 @@ _PADDED = re.compile(r"0\d+")
 
 
 def role_of(cells: Cells, column: Column) -> Role:
+    if _is_measurement(cells, column):
+        return Number
     values = column.map(category)
     counts = values.counts()[[bool(text) for text in values.texts]]
     if not len(counts):
@@ -39,6 +41,13 @@ def role_of(cells: Cells, column: Column) -> Role:
     if is_scale or strays.sum() > max(1, counts.sum() / 10):
         return _text_role(values, counts) if len(counts) <= FEW_VALUES else f"a mix of {kind}s and text"
     return Date if kind == "date" else _number_role(cells, values, counts)
+
+
+def _is_measurement(cells: Cells, column: Column) -> bool:
+    """The usual column of a large table, known without comparing its many values as text."""
+    if cells.kind(column) != "number" or len(column.texts) <= FEW_VALUES or _CODE_WORDS & set(words(column.name)):
+        return False
+    return not cells.strays(column).any() and bool((cells.numbers(column) % 1 > 0).any())
 
 
 def _number_role(cells: Cells, values: Column, counts: Array) -> Role:

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from singa.datasets.tables.records import PREVIEW_ROWS, Record, Records, find_header, is_numeric
-from singa.datasets.tables.text import counted, loose, quoted, some, tidy
+from singa.datasets.tables.text import are_tidy, counted, loose, quoted, some, tidy
 from singa.engine.arrays import Array
 from singa.engine.errors import KeyPath, UserError, suggest
 
@@ -113,7 +113,10 @@ def read_sheet(path: Path, is_path: Callable[[str], bool] = lambda cell: False) 
     sheet = _gather(path, records.separator, names, chain(preview[first:], rows))
     if not len(sheet):
         raise UserError(f"{path} has a header, but no rows below it.")
-    columns = [column.map(lambda cell: cell.strip() if is_path(cell) else tidy(cell)) for column in sheet.columns]
+    columns = [
+        column if are_tidy(column.texts) else column.map(lambda cell: cell.strip() if is_path(cell) else tidy(cell))
+        for column in sheet.columns
+    ]
     return _without_summaries(replace(sheet, columns=columns))
 
 
@@ -161,8 +164,6 @@ def _evened(path: Path, separator: str, width: int, records: Iterable[Record]) -
             )
         if len(cells) >= width:
             yield record
-        elif "\n" in cells[-1] and separator in cells[-1]:
-            raise UserError(f'{path}:{line}: a double quote opens a cell and swallows the rows below. Close it with ".')
         elif len(cells) == 1 and width > 2:
             notes.append(str(line))
         else:

@@ -15,6 +15,12 @@ def tidy(cell: str) -> str:
     return " ".join(cell.split())
 
 
+def are_tidy(cells: Iterable[str]) -> bool:
+    """A quick test that passes columns of numbers or single words."""
+    text = "".join(cells)
+    return text.isascii() and text.isprintable() and " " not in text
+
+
 def folded(text: str) -> str:
     """Equal for texts that differ only in letter case or width."""
     return unicodedata.normalize("NFKC", text).casefold()
@@ -38,7 +44,7 @@ def quoted(text: str) -> str:
 def some(items: Iterable[str], most: int = 5) -> str:
     """The first few items, joined by commas."""
     shown = list(islice(items, most + 1))
-    return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
+    return ", ".join(shown[:most]) + (" and more" if len(shown) > most else "")
 
 
 def counted(count: int, noun: str) -> str:

@@ -151,6 +151,7 @@ MANY = [f"{n}.5,{'ab'[n % 2]}" for n in range(30)]
         ("x,x,y\n1,2,a\n", "two columns are called 'x'"),
         ("x,y\n1,a\n2,b\n3,a,c\n4,b\n5,a\n", r"table\.csv:4: this row has 3 cells"),
         ('x,z,y\n1,2,a\n2,"3,b\n3,4,a\n', r"table\.csv:3: a double quote"),
+        ('x,y\n1,a\n2,b\n3,"a\n4,b\n', r"table\.csv:4: a double quote"),
         (lines("x,y", *MANY, "about 3,a"), r"table\.csv:32: 'about 3' in column 'x' is not a number"),
         (lines("x,y", *MANY, "1e39,a"), "'1e39' in column 'x' is not a number"),
         (lines("x,y", *(row.replace(",", " kg,") for row in MANY), "3 lb,a"), "'3 lb' in column 'x'"),
