@@ -1,0 +1,99 @@
+"""`singa init`: writes a job for some data."""
+
+import os
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+from singa.engine.errors import UserError
+from singa_cli import terminal
+from singa_cli.options import json_option
+
+
+def _sizes(_context: click.Context, _parameter: click.Parameter, text: str | None) -> list[int] | None:
+    sizes = None if text is None else [size.strip() for size in text.split(",")]
+    if sizes and not all(size.isdecimal() and 0 < int(size) < 2**31 for size in sizes):
+        raise click.BadParameter("Give whole numbers with commas between them, such as 3,32,32.")
+    return list(map(int, sizes)) if sizes else None
+
+
+@click.command()
+@click.argument("source")
+@click.option("--target", metavar="COLUMN", help="The column to predict. The default is a guess, which is shown.")
+@click.option(
+    "--output", metavar="JOB.yaml", type=click.Path(path_type=Path), help="The default is named after SOURCE."
+)
+@click.option(
+    "--task",
+    type=click.Choice(["classification", "multi_label", "regression"]),
+    help="What the targets mean, if their values leave a doubt.",
+)
+@click.option("--ignore", metavar="COLUMN", multiple=True, help="A column to leave out. May be repeated.")
+@click.option("--decimal-mark", type=click.Choice(["point", "comma"]), help="How to read 1.234, if in doubt.")
+@click.option("--date-order", type=click.Choice(["day_first", "month_first"]), help="How to read 01/02/2024.")
+@click.option("--layout", type=click.Choice(["nchw", "nhwc"]), help="The order of the axes in an .npz, if in doubt.")
+@click.option("--shape", metavar="C,H,W", callback=_sizes, help="One sample's shape, for SINGA files that lack it.")
+@json_option
+def command(source: str, output: Path | None, as_json: bool, **settings: Any) -> None:
+    """Write a good job for this data.
+
+    SOURCE is a folder with a folder of photos for each class, a CSV of photos and labels, a table, an .npz,
+    a SINGA record file or a built-in set.
+    """
+    from singa.datasets.spec import DataSpec
+    from singa.engine.files import replacing
+    from singa_cli.starter import draft_for
+
+    if not source:
+        raise UserError("SOURCE is empty. Give a folder, a file or a built-in set.")
+    output = output or Path(f"{_stem(source)}.yaml")
+    if os.path.lexists(output):
+        raise UserError(f"{output} exists already. Remove it, or name another file with --output.")
+    with _naming_options(settings):
+        draft = draft_for(DataSpec(source=source, **{key: value for key, value in settings.items() if value}))
+    output.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(output) as file:
+        file.write(draft.text(_seen_from(output.parent, source)).encode(errors="backslashreplace"))
+
+    if as_json:
+        facts = {"samples": draft.samples, "task": draft.task, "outputs": draft.outputs, "notes": draft.notes}
+        terminal.print_json({"job": output, **facts})
+    else:
+        terminal.print_text("\n".join([*draft.notes, f"Wrote {output}. Next: singa train {shlex.quote(str(output))}"]))
+
+
+@contextmanager
+def _naming_options(settings: dict[str, Any]) -> Iterator[None]:
+    """Readers advise on a job's keys, but there is no job yet."""
+    try:
+        yield
+    except UserError as error:
+        key = str(error.key[1]) if len(error.key) > 1 else ""
+        if key not in settings:
+            raise
+        option = "--" + key.replace("_", "-")
+        message = str(error).replace(f"data.{key}", option).replace("Remove the key", "Leave it out")
+        raise UserError(message if option in message else f"{option}: {message}") from error
+
+
+def _stem(source: str) -> str:
+    path = Path(os.path.normpath(Path(source).absolute()))
+    return (path.name if path.is_dir() else path.stem) or "job"
+
+
+def _seen_from(folder: Path, source: str) -> str:
+    """Relative if the two have a folder in common, so that they can be moved together."""
+    from singa.datasets.builtin import is_builtin
+
+    if is_builtin(source):
+        return source
+    given, folder = Path(source), folder.resolve()
+    path = given.resolve() if given.name == ".." else given.parent.resolve() / given.name
+    if path.parts[:2] != folder.parts[:2]:
+        return path.as_posix()
+    relative = Path(os.path.relpath(path, folder)).as_posix()
+    return f"./{relative}" if is_builtin(relative) or relative.startswith(("hf:", "~")) else relative
