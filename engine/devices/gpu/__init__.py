@@ -1,0 +1,1 @@
+"""The `cuda` and `opencl` devices, and the kernels, lowering and passes that they share."""

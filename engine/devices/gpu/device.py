@@ -1,0 +1,86 @@
+"""What CUDA and OpenCL have in common: the storage, the passes, and binding recipes to memory."""
+
+from abc import abstractmethod
+from collections import ChainMap
+from collections.abc import Mapping
+
+import numpy as np
+
+from singa.engine.arrays import Array
+from singa.engine.devices.base import Buffer, Device
+from singa.engine.devices.gpu import passes
+from singa.engine.devices.gpu.layout import from_stored, stored_size, to_stored
+from singa.engine.devices.gpu.lowering import LOWERINGS
+from singa.engine.devices.gpu.recipe import Call, Hardware, Recipe
+from singa.engine.graph.core import ITEM_BYTES, Graph, Node, Value
+
+BoundArgument = Buffer | np.generic | None
+"""A tensor, a number of its parameter's type, or an absent tensor."""
+
+_NUMBER_TYPES: dict[str, type[np.generic]] = {
+    "int": np.int32,
+    "FIXED": np.int32,
+    "uint": np.uint32,
+    "float": np.float32,
+}
+
+
+class GpuDevice(Device):
+    asynchronous = True
+    hardware: Hardware
+
+    def optimize(self, graph: Graph) -> Graph:
+        return passes.optimize(graph, self.name)
+
+    def storage_bytes(self, value: Value) -> int:
+        return stored_size(value) * ITEM_BYTES[value.dtype]
+
+    def scratch_bytes(self, node: Node) -> int:
+        return self.recipe(node).scratch_bytes
+
+    def recipe(self, node: Node) -> Recipe:
+        recipe = Recipe(self.hardware)
+        LOWERINGS[type(node.op)](node.op, node, recipe)
+        return recipe
+
+    def write(self, buffer: Buffer, array: Array) -> None:
+        if buffer.size:
+            self._upload(buffer, to_stored(array, buffer.value))
+
+    def read(self, buffer: Buffer) -> Array:
+        content = np.empty(buffer.size, np.uint8)
+        if buffer.size:
+            self._download(buffer, content)
+        return from_stored(content, buffer.value)
+
+    @abstractmethod
+    def _upload(self, buffer: Buffer, content: Array) -> None:
+        """Copies bytes to the device after earlier launches. The caller may change them at once."""
+
+    @abstractmethod
+    def _download(self, buffer: Buffer, content: Array) -> None:
+        """Waits for earlier launches, and fills `content` with the buffer's bytes."""
+
+    def _with_scratch(self, recipe: Recipe, buffers: Mapping[Value, Buffer], scratch: Buffer) -> Mapping[Value, Buffer]:
+        pieces = {
+            value: Buffer(scratch.block, scratch.offset + offset, self.storage_bytes(value), value)
+            for value, offset in recipe.scratch.items()
+        }
+        return ChainMap(pieces, buffers)  # type: ignore[arg-type]  # Nothing is written through it.
+
+    def _arguments(self, call: Call, buffers: Mapping[Value, Buffer]) -> list[BoundArgument]:
+        """In the order of the kernel's parameters. A table of jobs gets memory of its own."""
+        extra: dict[str, Buffer] = {}
+        if call.jobs is not None:
+            table, (extra["block0"], extra["block1"]) = call.jobs.bind(buffers)
+            extra["jobs"] = Buffer(self.allocate(table.nbytes), 0, table.nbytes, Value((table.nbytes,), "uint8"))
+            self.write(extra["jobs"], table.view(np.uint8))
+        bound: list[BoundArgument] = []
+        for parameter in call.parameters:
+            if parameter.name in extra:
+                bound.append(extra[parameter.name])
+            elif isinstance(given := call.arguments[parameter.name], Value):
+                bound.append(buffers[given])
+            else:
+                bound.append(None if given is None else np.array(given, _NUMBER_TYPES[parameter.kind])[()])
+        return bound

@@ -1,0 +1,157 @@
+// Kernels that walk down a tensor's columns: sums over rows, and batch norm.
+//
+// A group is `lanes` columns wide, so a thread keeps one column, and its channels' numbers stay in registers.
+// The rows are dealt out to `bands` of groups. Each band leaves partial sums, which a second launch adds up in a
+// fixed order. A thread has DEPTH rows in flight at once.
+
+#define WALK \
+  int tiles = (columns + lanes - 1) / lanes, height = THREADS / lanes, level = THREAD / lanes; \
+  int band = GROUP / tiles, bands = GROUPS / tiles, first_column = GROUP % tiles * lanes; \
+  int column = min(first_column + THREAD % lanes, columns - 1); \
+  int end = level < height && first_column + THREAD % lanes < columns ? rows : 0;
+#define EACH_STRETCH for (int top = band * DEPTH * height + level; top < end; top += bands * DEPTH * height)
+#define IS_ROW(d) (top + d * height < rows)
+// Past the last row these repeat it, which spares the loads a branch.
+#define DOWNWARD(d) (min(top + d * height, rows - 1) * columns + column)
+// A second pass starts where the first one ended, while those rows are still in the L2 cache.
+#define UPWARD(d) (max(rows - 1 - top - d * height, 0) * columns + column)
+
+#define MASK_AT(i) (HAS(mask) ? AS(const uchar, mask)[i] : 255)
+
+// The odd stride keeps threads in different banks.
+#define STORE_BAND_SUMS(a, b) \
+  SHARED float shared[THREADS * 17]; \
+  EACH(k, 8) { \
+    shared[THREAD * 17 + k] = LANE(a, k); \
+    if (HAS(second)) shared[THREAD * 17 + 8 + k] = LANE(b, k); \
+  } \
+  BARRIER; \
+  for (int o = THREAD; o < min(lanes, columns - first_column) * 16; o += THREADS) { \
+    if (o % 16 >= 8 && !HAS(second)) continue; \
+    float sum = 0; \
+    for (int y = 0; y < height; y++) sum += shared[(y * lanes + o / 16) * 17 + o % 16]; \
+    (o % 16 < 8 ? AS(float, first) : AS(float, second))[(band * columns + first_column + o / 16) * 8 + o % 8] = sum; \
+  }
+
+KERNEL column_sums(IN(x), OUT(first), OUT(second), int rows, int columns, int lanes) {
+  WALK
+  Vector sum = splat(0);
+  EACH_STRETCH EACH(d, DEPTH) sum += masked(LOAD(x, DOWNWARD(d)), IS_ROW(d) ? 255 : 0);
+  STORE_BAND_SUMS(sum, sum)
+}
+
+// Sums about a centre, so that a large mean cannot cancel the variance. The centre is the median of three rows,
+// which one outlier cannot move.
+KERNEL moment_sums(IN(x), OUT(first), OUT(second), OUT(centres), int rows, int columns, int lanes) {
+  WALK
+  Vector a = LOAD(x, column), b = LOAD(x, rows / 3 * columns + column), c = LOAD(x, rows / 3 * 2 * columns + column);
+  Vector centre = maximum(minimum(a, b), minimum(maximum(a, b), c)), sum = splat(0), squares = splat(0);
+  if (band == 0 && level == 0 && end) STORE(centres, column, centre);
+  EACH_STRETCH EACH(d, DEPTH) {
+    Vector offset = masked(LOAD(x, DOWNWARD(d)) - centre, IS_ROW(d) ? 255 : 0);
+    sum += offset;
+    squares += offset * offset;
+  }
+  STORE_BAND_SUMS(sum, squares)
+}
+
+// One group a column. With `centres`, the totals become the mean and the variance.
+KERNEL add_bands(IN(first), IN(second), IN(centres), OUT(first_total), OUT(second_total), int bands, int rows) {
+  SHARED float shared[2][THREADS];
+  int channel = GROUP * 8 + THREAD % 8, channels = GROUPS * 8;
+  float a = 0, b = 0;
+  for (int top = THREAD / 8; top < bands; top += DEPTH * THREADS / 8) EACH(d, DEPTH) {
+    int band = top + d * THREADS / 8, at = min(band, bands - 1) * channels + channel;
+    float more_a = AS(const float, first)[at], more_b = HAS(second) ? AS(const float, second)[at] : 0;
+    a += band < bands ? more_a : 0;
+    b += band < bands ? more_b : 0;
+  }
+  shared[0][THREAD] = a;
+  shared[1][THREAD] = b;
+  BARRIER;
+  if (THREAD < 8) {
+    for (int other = THREAD + 8; other < THREADS; other += 8) {
+      a += shared[0][other];
+      b += shared[1][other];
+    }
+    if (HAS(centres)) {
+      float offset = a / rows, variance = b / rows - offset * offset;
+      a = AS(const float, centres)[channel] + offset;
+      b = variance < 0 ? 0 : variance;
+    }
+    AS(float, first_total)[channel] = a;
+    if (HAS(second)) AS(float, second_total)[channel] = b;
+  }
+}
+
+// ACTIVATE and SLOPE replace the vector `z` with the activation of it, and with its slope there.
+#define INVERSE_DEVIATION masked(rsqrt(LOAD(variance, column) + epsilon), first_lanes(channels - 8 * column))
+
+KERNEL normalize_rows(IN(x), IN(mean), IN(variance), IN(weight), IN(bias), IN(skip), OUT(y), OUT(mask),
+                      int rows, int columns, int lanes, int channels, float epsilon) {
+  WALK
+  Vector centre = LOAD(mean, column), scale = INVERSE_DEVIATION * LOAD(weight, column), shift = LOAD(bias, column);
+  EACH_STRETCH {
+    Vector sources[DEPTH], skips[DEPTH];
+    EACH(d, DEPTH) {
+      sources[d] = LOAD(x, UPWARD(d));
+      skips[d] = LOAD(skip, UPWARD(d));
+    }
+    EACH(d, DEPTH) {
+      Vector z = (sources[d] - centre) * scale + shift;
+      if (HAS(skip)) z += skips[d];
+      int positive = 0;
+      EACH(k, 8) positive |= (LANE(z, k) > 0) << k;
+      ACTIVATE
+      if (!KEEPS_ZERO) z = masked(z, first_lanes(channels - 8 * column));
+      if (IS_ROW(d)) {
+        STORE(y, UPWARD(d), z);
+        if (HAS(mask)) AS(uchar, mask)[UPWARD(d)] = positive;
+      }
+    }
+  }
+}
+
+KERNEL normalize_sums(IN(dy), IN(more_dy), IN(mask), IN(x), IN(mean), IN(variance), IN(weight), IN(bias), OUT(passed),
+                      OUT(first), OUT(second), int rows, int columns, int lanes, int channels, float epsilon) {
+  WALK
+  Vector centre = LOAD(mean, column), sum = splat(0), weighted = splat(0);
+#ifdef SLOPE
+  Vector scale = INVERSE_DEVIATION * LOAD(weight, column), shift = LOAD(bias, column);
+#endif
+  EACH_STRETCH {
+    Vector gradients[DEPTH];
+    EACH(d, DEPTH) {
+      Vector g = LOAD(dy, DOWNWARD(d)), offset = LOAD(x, DOWNWARD(d)) - centre;
+      int bits = MASK_AT(DOWNWARD(d));
+      if (HAS(more_dy)) g += LOAD(more_dy, DOWNWARD(d));
+#ifdef SLOPE
+      Vector z = offset * scale + shift;
+      SLOPE
+      g = g * z;
+      bits &= first_lanes(channels - 8 * column);
+#endif
+      gradients[d] = g = masked(g, IS_ROW(d) ? bits : 0);
+      sum += g;
+      weighted += g * offset;
+    }
+    EACH(d, DEPTH) if (IS_ROW(d)) STORE(passed, DOWNWARD(d), gradients[d]);
+  }
+  weighted = weighted * INVERSE_DEVIATION;
+  STORE_BAND_SUMS(sum, weighted)
+}
+
+KERNEL normalize_gradient(IN(dy), IN(mask), IN(x), IN(mean), IN(variance), IN(weight), IN(total), IN(weighted_total),
+                          OUT(dx), int rows, int columns, int lanes, int channels, float epsilon, float share) {
+  WALK
+  Vector centre = LOAD(mean, column), inverse = INVERSE_DEVIATION, scale = inverse * LOAD(weight, column);
+  Vector level_part = scale * LOAD(total, column) * share, slope = scale * inverse * LOAD(weighted_total, column) * share;
+  EACH_STRETCH {
+    Vector results[DEPTH];
+    EACH(d, DEPTH) {
+      Vector g = masked(LOAD(dy, UPWARD(d)), MASK_AT(UPWARD(d)));
+      results[d] = g * scale - ((LOAD(x, UPWARD(d)) - centre) * slope + level_part);
+    }
+    EACH(d, DEPTH) if (IS_ROW(d)) STORE(dx, UPWARD(d), results[d]);
+  }
+}

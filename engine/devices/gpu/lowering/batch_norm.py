@@ -1,0 +1,46 @@
+"""Batch norm. Kernels that read several tensors need fewer rows in flight, and have fewer registers for them."""
+
+from singa.engine.devices.gpu.formulas import in_place
+from singa.engine.devices.gpu.lowering.registry import lowers
+from singa.engine.devices.gpu.lowering.sums import Walk, sum_rows
+from singa.engine.devices.gpu.recipe import Recipe, named
+from singa.engine.graph.core import Node
+from singa.engine.graph.expression import RELU, derivative, operand
+from singa.engine.graph.ops.batch_norm import Moments, Normalize, NormalizeGradient, NormalizeSums
+
+
+@lowers(Moments)
+def _moments(op: Moments, node: Node, recipe: Recipe) -> None:
+    source, centres = node.input(0), recipe.reserve(node.output().like())
+    sum_rows(recipe, "moment_sums", source, node.outputs, {"x": source}, {"DEPTH": recipe.hardware.depth(4)}, centres)
+
+
+@lowers(Normalize)
+def _normalize(op: Normalize, node: Node, recipe: Recipe) -> None:
+    arguments = named("x mean variance weight bias skip y mask epsilon", [*node.inputs, *node.outputs, op.epsilon])
+    macros = {
+        "DEPTH": recipe.hardware.depth(2 if arguments["skip"] else 4),
+        "ACTIVATE": in_place(op.activation),
+        "KEEPS_ZERO": int(op.activation in (None, RELU)),
+    }
+    Walk.over(node.input(0), recipe.hardware).call(recipe, "normalize_rows", arguments, macros)
+
+
+@lowers(NormalizeSums)
+def _normalize_sums(op: NormalizeSums, node: Node, recipe: Recipe) -> None:
+    passed, *totals = node.outputs
+    arguments = named("dy more_dy mask x mean variance weight bias passed epsilon", [*node.inputs, passed, op.epsilon])
+    macros: dict[str, object] = {"DEPTH": recipe.hardware.depth(2)}
+    if op.activation is not None:
+        macros["SLOPE"] = in_place(derivative(op.activation, operand(0)))
+    sum_rows(recipe, "normalize_sums", node.input(0), totals, arguments, macros)
+
+
+@lowers(NormalizeGradient)
+def _normalize_gradient(op: NormalizeGradient, node: Node, recipe: Recipe) -> None:
+    arguments = named(
+        "dy mask x mean variance weight total weighted_total dx epsilon share",
+        [*node.inputs, node.output(), op.epsilon, 1 / op.count],
+    )
+    walk = Walk.over(node.input(0), recipe.hardware)
+    walk.call(recipe, "normalize_gradient", arguments, {"DEPTH": recipe.hardware.depth(2)})

@@ -1,0 +1,59 @@
+"""Ops that only move elements."""
+
+import math
+
+from singa.engine.devices.gpu.layout import pitch, stored_shape, stored_size
+from singa.engine.devices.gpu.lowering.registry import lowers
+from singa.engine.devices.gpu.recipe import Recipe, groups_for, named
+from singa.engine.graph.core import ITEM_BYTES, Node, Value
+from singa.engine.graph.ops.shape import Concatenate, Repack, Reshape, Slice
+
+_UNITS = {16: "uint4", 4: "uint", 2: "ushort", 1: "uchar"}
+
+
+def _rearrange(recipe: Recipe, name: str, source: Value, result: Value) -> None:
+    arguments = (
+        named("x y count size", [source, result, stored_size(result), result.size])
+        | named("pixels channels pitch", [math.prod(result.shape[1:-1]), result.channels, pitch(result)])
+        | named("source_pixels source_channels", [math.prod(source.shape[1:-1]), source.channels])
+        | {"source_pitch": pitch(source)}
+    )
+    recipe.call(
+        f"shapes.{name}", groups_for(stored_size(result)), arguments, {"UNIT": _UNITS[ITEM_BYTES[result.dtype]]}
+    )
+
+
+@lowers(Repack)
+def _repack(op: Repack, node: Node, recipe: Recipe) -> None:
+    _rearrange(recipe, "repack", node.input(0), node.output())
+
+
+@lowers(Reshape)
+def _reshape(op: Reshape, node: Node, recipe: Recipe) -> None:
+    _rearrange(recipe, "reshape", node.input(0), node.output())
+
+
+def _copy(recipe: Recipe, source: Value, result: Value, axis: int, source_start: int, start: int, length: int) -> None:
+    """Copies a range along `axis`, in the widest units that fit. One that ends the result clears its padding."""
+    shape = stored_shape(result)
+    written = shape[axis] - start if start + length == result.shape[axis] else length
+    counts = [length, written, start, shape[axis], source_start, stored_shape(source)[axis]]
+    slab = math.prod(shape[axis + 1 :]) * ITEM_BYTES[result.dtype]
+    unit = next(size for size in _UNITS if math.gcd(*counts) * slab % size == 0)
+    sizes = named("length written start pitch source_start source_pitch", [count * slab // unit for count in counts])
+    count = math.prod(shape[:axis]) * written * slab // unit
+    arguments = sizes | named("x y count", [source, result, count])
+    recipe.call("shapes.copy_ranges", groups_for(count), arguments, {"UNIT": _UNITS[unit]})
+
+
+@lowers(Slice)
+def _slice(op: Slice, node: Node, recipe: Recipe) -> None:
+    _copy(recipe, node.input(0), node.output(), op.axis, op.start, 0, node.output().shape[op.axis])
+
+
+@lowers(Concatenate)
+def _concatenate(op: Concatenate, node: Node, recipe: Recipe) -> None:
+    start = 0
+    for source in node.reads:
+        _copy(recipe, source, node.output(), op.axis, 0, start, source.shape[op.axis])
+        start += source.shape[op.axis]

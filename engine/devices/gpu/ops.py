@@ -1,0 +1,33 @@
+"""Ops that only the GPU passes make."""
+
+from dataclasses import dataclass
+
+from singa.engine.graph.core import Node, Op
+from singa.engine.graph.expression import Expression
+from singa.engine.graph.ops.window import Window
+
+
+@dataclass(frozen=True)
+class ElementwiseMany(Op):
+    """Independent `Elementwise` nodes that share a kernel, in one launch. It has all their inputs and outputs."""
+
+    members: tuple[Node, ...]
+
+    def flops(self, node: Node) -> int:
+        return sum(member.op.flops(member) for member in self.members)
+
+
+@dataclass(frozen=True)
+class MaxPoolThen(Op):
+    """`MaxPool`, and a formula of its result, which is operand 0."""
+
+    window: Window
+    formula: Expression
+
+
+@dataclass(frozen=True)
+class MaxPoolGradientOf(Op):
+    """(operands..., winners) -> (dx): `MaxPoolGradient` of a formula of operands of the winners' shape."""
+
+    window: Window
+    formula: Expression
