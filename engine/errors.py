@@ -2,7 +2,8 @@
 
 import difflib
 import importlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from types import ModuleType
 
 KeyPath = tuple[str | int, ...]
@@ -29,6 +30,27 @@ class UserErrors(UserError):
     def __init__(self, errors: Sequence[UserError]) -> None:
         super().__init__("\n".join(map(str, errors)))
         self.errors = tuple(errors)
+
+
+class Checks:
+    """Collects the mistakes of independent checks, so that all are reported at once.
+
+    Each `with checks.one():` block stops at its first. `raise_any` then raises them together.
+    """
+
+    def __init__(self) -> None:
+        self._errors: list[UserError] = []
+
+    @contextmanager
+    def one(self) -> Iterator[None]:
+        try:
+            yield
+        except UserError as error:
+            self._errors += error.errors if isinstance(error, UserErrors) else [error]
+
+    def raise_any(self) -> None:
+        if self._errors:
+            raise UserErrors(self._errors)
 
 
 class RunError(SingaError):

@@ -1,12 +1,16 @@
 """Writing files so that a crash or a full disk never leaves half of one."""
 
+import logging
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from singa.engine.errors import RunError
+
+logger = logging.getLogger(__name__)
 
 PARTIAL_SUFFIX = ".partial"
 
@@ -32,6 +36,26 @@ def replacing(path: Path, keep_as: Path | None = None) -> Iterator[BinaryIO]:
     finally:
         if partial.exists():
             partial.unlink()
+
+
+@contextmanager
+def exclusive(path: Path, if_held: Exception) -> Iterator[None]:
+    """Holds a lock that the system releases however the process ends, or raises `if_held`."""
+    with path.open("ab") as file:
+        try:
+            if sys.platform == "win32":
+                import msvcrt
+
+                msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+            else:
+                import fcntl
+
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except (BlockingIOError, PermissionError):
+            raise if_held from None
+        except OSError as error:  # Some cluster file systems have no locks, and must still be usable.
+            logger.warning("%s cannot be locked (%s). Take care to run one process there.", path.parent, error.strerror)
+        yield
 
 
 def _sync_folder(folder: Path) -> None:

@@ -165,7 +165,8 @@ class Identity(_ForMatrices, type="identity"):
     def fill(self, blank: Blank) -> Array:
         values, copied = self.rest.fill(blank), np.arange(min(blank.shape[:2]))
         values[copied] = 0
-        values[(copied, copied, *(side // 2 for side in blank.shape[2:]))] = 1
+        centres = values if values.ndim == 2 else values[:, :, blank.shape[2] // 2, blank.shape[3] // 2]
+        centres[copied, copied] = 1
         return values
 
 

@@ -84,5 +84,5 @@ class MeanSquaredError(Loss, type="mse"):
 
 
 def usual_loss(task: Task) -> Loss:
-    by_task = {"classification": SoftmaxCrossEntropy, "multi_label": SigmoidCrossEntropy}
+    by_task: dict[Task, type[Loss]] = {"classification": SoftmaxCrossEntropy, "multi_label": SigmoidCrossEntropy}
     return by_task.get(task, MeanSquaredError)()

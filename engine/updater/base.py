@@ -10,48 +10,6 @@ from singa.engine.updater.schedules import Schedule, check_units
 from singa.engine.updater.update import Update
 
 
-class Optimizer(Part, kind="optimizer"):
-    """How gradients change the weights."""
-
-    default_type = "sgd"
-    decouples_decay: ClassVar[bool] = False
-    """The weights shrink by rate · weight_decay, instead of the decay passing through the rule."""
-    needs_matrices: ClassVar[bool] = False
-
-    learning_rate: NonNegative = 0.01
-    """The step size, before the schedule."""
-    weight_decay: NonNegative = 0
-    """Times the weight, it is added to the gradient."""
-    schedule: Schedule | None = None
-    """How the rate changes."""
-    regularizer: Regularizer | None = None
-    """A penalty on the weights."""
-    constraint: Constraint | None = None
-    """A limit on the gradients."""
-    groups: "list[Group] | None" = None
-    """Other settings for some tensors. Each tensor belongs to the first group that matches it."""
-    accumulate: Count | None = None
-    """Average the gradients of this many batches for each step."""
-    ema: BelowOne | None = None
-    """Keep a moving average of the weights with this decay, and evaluate that."""
-    ema_warmup: bool | None = None
-    """Cap the decay at (1 + step) / (10 + step), so that the average soon forgets the initial weights."""
-
-    @model_validator(mode="after")
-    def _warmup_needs_average(self) -> Self:
-        if self.ema_warmup and self.ema is None:
-            raise ValueError("`ema_warmup` has no effect without `ema`.")
-        return self
-
-    def coefficients(self, step: int) -> dict[str, float]:
-        """Numbers that depend on the step (from 0), which the rule reads with `update.coefficient`."""
-        return {}
-
-    def apply(self, update: Update) -> None:
-        """Changes `update.weight`, and any state."""
-        raise NotImplementedError
-
-
 class Group(Spec):
     """Tensors with settings of their own. What a group leaves out comes from the updater."""
 
@@ -61,7 +19,7 @@ class Group(Spec):
     """Multiplies the rate."""
     weight_decay_multiplier: NonNegative = 1
     """Multiplies the weight decay and the regularizer."""
-    optimizer: Optimizer | None = None
+    optimizer: "Optimizer | None" = None
     """Another rule, with its own rate and decay."""
     schedule: Schedule | None = None
     """Replaces the updater's."""
@@ -83,3 +41,45 @@ class Group(Spec):
             if getattr(self.optimizer, key, None) is not None:
                 raise ValueError(f"A group's optimizer takes no `{key}`. Put it {home}.")
         return self
+
+
+class Optimizer(Part, kind="optimizer"):
+    """How gradients change the weights."""
+
+    default_type = "sgd"
+    decouples_decay: ClassVar[bool] = False
+    """The weights shrink by rate · weight_decay, instead of the decay passing through the rule."""
+    needs_matrices: ClassVar[bool] = False
+
+    learning_rate: NonNegative = 0.01
+    """The step size, before the schedule."""
+    weight_decay: NonNegative = 0
+    """Times the weight, it is added to the gradient."""
+    schedule: Schedule | None = None
+    """How the rate changes."""
+    regularizer: Regularizer | None = None
+    """A penalty on the weights."""
+    constraint: Constraint | None = None
+    """A limit on the gradients."""
+    groups: list[Group] | None = None
+    """Other settings for some tensors. Each tensor belongs to the first group that matches it."""
+    accumulate: Count | None = None
+    """Average the gradients of this many batches for each step."""
+    ema: BelowOne | None = None
+    """Keep a moving average of the weights with this decay, and evaluate that."""
+    ema_warmup: bool | None = None
+    """Cap the decay at (1 + step) / (10 + step), so that the average soon forgets the initial weights."""
+
+    @model_validator(mode="after")
+    def _warmup_needs_average(self) -> Self:
+        if self.ema_warmup and self.ema is None:
+            raise ValueError("`ema_warmup` has no effect without `ema`.")
+        return self
+
+    def coefficients(self, step: int) -> dict[str, float]:
+        """Numbers that depend on the step (from 0), which the rule reads with `update.coefficient`."""
+        return {}
+
+    def apply(self, update: Update) -> None:
+        """Changes `update.weight`, and any state."""
+        raise NotImplementedError

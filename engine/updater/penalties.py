@@ -70,7 +70,7 @@ class ClipValue(Constraint, type="clip_value"):
 class ClipNorm(Constraint, type="clip_norm"):
     """Scales down each tensor's gradient whose norm is over a threshold."""
 
-    measures = "tensor"
+    measures: ClassVar[Literal["tensor", "all"]] = "tensor"
 
     threshold: Positive
     """The largest norm."""

@@ -1,6 +1,7 @@
 """Learning-rate schedules. Each gives the factor that multiplies the rate, as a function of the step alone."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Annotated, ClassVar, Self
@@ -174,7 +175,7 @@ class MultiStep(Schedule, type="multi_step"):
         return self
 
     def factor(self, step: int, clock: Clock) -> float:
-        moments = self.at_steps or [epoch * clock.steps_per_epoch for epoch in self.at_epochs or []]
+        moments: Sequence[float] = self.at_steps or [epoch * clock.steps_per_epoch for epoch in self.at_epochs or []]
         passed = sum(moment <= step for moment in moments)
         return [1, *self.factors][passed] if self.factors else (self.gamma or 0.1) ** passed
 

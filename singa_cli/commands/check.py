@@ -1,0 +1,58 @@
+"""`singa check`."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from singa_cli import terminal
+from singa_cli.options import device_option, json_option, plugin_option
+
+if TYPE_CHECKING:
+    from singa_cli.checking import Summary
+
+
+@click.command()
+@click.argument("job")
+@click.argument("overrides", metavar="[KEY=VALUE]...", nargs=-1)
+@device_option
+@plugin_option
+@json_option
+def command(job: str, overrides: tuple[str, ...], device: str | None, as_json: bool) -> None:
+    """Find a job's mistakes, and show its layers and memory.
+
+    Nothing is trained, and no built-in set is downloaded.
+    """
+    from dataclasses import asdict
+
+    from singa_cli.checking import check
+    from singa_cli.job.loader import load_job
+
+    summary = check(load_job(job, [*overrides, *([f"device={device}"] if device else [])]))
+    if as_json:
+        terminal.print_json(asdict(summary))
+    else:
+        _print(summary)
+
+
+def _print(summary: "Summary") -> None:
+    rows = [
+        [
+            layer.name,
+            layer.type,
+            " x ".join(map(str, layer.shape)),
+            f"{layer.parameters:,}" if layer.parameters else "",
+            terminal.format_count(layer.flops) if layer.flops else "",
+        ]
+        for layer in summary.layers
+    ]
+    first = ["input", "", " x ".join(map(str, summary.input_shape)), "", ""]
+    terminal.print_table(["layer", "type", "output", "parameters", "FLOPs"], [first, *rows], right=(3, 4))
+    frozen = f", and {summary.frozen_parameters:,} frozen" if summary.frozen_parameters else ""
+    terminal.print_text(f"\n{summary.parameters:,} trainable parameters{frozen}")
+    terminal.print_text(f"{terminal.format_count(summary.flops)} FLOPs a sample in the forward pass")
+    terminal.print_text(
+        f"{terminal.format_bytes(summary.memory_bytes)} on {summary.device} "
+        f"in {summary.precision}, with batches of {summary.batch_size}"
+    )
+    if summary.idle_keys:
+        terminal.print_text(f"Idle here: {', '.join(summary.idle_keys)}")

@@ -1,0 +1,61 @@
+"""`singa eval`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from singa_cli import terminal
+from singa_cli.options import device_option, json_option, plugin_option
+
+if TYPE_CHECKING:
+    from singa_cli.evaluating import EvaluationResult
+
+MOST_CLASSES_IN_MATRIX = 12
+
+
+@click.command()
+@click.argument("snapshot", type=click.Path(path_type=Path))
+@click.option("--data", metavar="SOURCE", help="Other data than the run's own.")
+@click.option("--split", type=click.Choice(["train", "validation", "test"]), help="Which part of the run's own data.")
+@device_option
+@plugin_option
+@json_option
+def command(snapshot: Path, data: str | None, split: str | None, device: str | None, as_json: bool) -> None:
+    """Measure a trained net on labelled data.
+
+    SNAPSHOT is a file or a run folder. The default data is the split that training reported on.
+    """
+    from singa_cli.commands.download import download_progress
+    from singa_cli.evaluating import evaluate
+
+    with download_progress() as progress:
+        result = evaluate(snapshot, data, split, device, progress)
+    if as_json:
+        terminal.print_json({key: value for key, value in vars(result).items() if value is not None})
+    else:
+        _print(result)
+
+
+def _print(result: "EvaluationResult") -> None:
+    from singa_cli.display import format_metrics
+
+    terminal.print_text(f"{result.split}  {format_metrics(result.metrics)}")
+    terminal.print_text(f"{result.samples:,} samples; snapshot {result.snapshot} (step {result.step:,})")
+    if result.per_class is None:
+        return
+    terminal.print_text()
+    rows = [
+        [place, name, *(f"{scores[key]:.1%}" for key in ("precision", "recall", "f1")), f"{scores['support']:,}"]
+        for place, (name, scores) in enumerate(result.per_class.items())
+    ]
+    terminal.print_table(["#", "class", "precision", "recall", "F1", "samples"], rows, right=(0, 2, 3, 4, 5))
+    if result.confusion is None:
+        return
+    count = len(result.confusion)
+    if count > MOST_CLASSES_IN_MATRIX:
+        terminal.print_text("\nThe confusion matrix is too wide to print. --json has it.")
+        return
+    terminal.print_text("\nConfusion: a row for each true class, a column for each predicted one.")
+    matrix = [[place, *row] for place, row in enumerate(result.confusion)]
+    terminal.print_table(["#", *map(str, range(count))], matrix, right=range(count + 1))

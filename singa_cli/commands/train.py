@@ -1,0 +1,68 @@
+"""`singa train`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from singa_cli import terminal
+from singa_cli.options import device_option, json_option, plugin_option
+
+if TYPE_CHECKING:
+    from singa_cli.runs.training import TrainingResult
+
+
+@click.command()
+@click.argument("job")
+@click.argument("overrides", metavar="[KEY=VALUE]...", nargs=-1)
+@click.option("--out", metavar="DIR", type=click.Path(path_type=Path), help="The run folder. Default: runs/NAME.")
+@device_option
+@click.option("--restart", is_flag=True, help="Move the earlier run aside, and start anew.")
+@plugin_option
+@json_option
+def command(
+    job: str, overrides: tuple[str, ...], out: Path | None, device: str | None, restart: bool, as_json: bool
+) -> int:
+    """Train a job, or continue its run.
+
+    JOB is a YAML file, a shipped job's name or a run folder. KEY=VALUE changes one key, as in train.epochs=5.
+    """
+    from dataclasses import asdict
+
+    from singa_cli.commands.download import download_progress
+    from singa_cli.display import TrainingDisplay
+    from singa_cli.job.loader import load_job
+    from singa_cli.runs.training import train
+
+    loaded = load_job(job, [*overrides, *([f"device={device}"] if device else [])])
+    with download_progress() as progress, TrainingDisplay() as display:
+        result = train(loaded, out, restart, display, progress)
+    try:
+        terminal.print_json(asdict(result)) if as_json else _print(result)
+        _advise(result)
+    except OSError:
+        if result.signal is None:  # After a hang-up there is no terminal left to tell.
+            raise
+    return 0 if result.signal is None else 128 + result.signal
+
+
+def _print(result: "TrainingResult") -> None:
+    from singa_cli.display import format_metrics
+
+    if result.metrics:
+        terminal.print_text(f"{result.split}  {format_metrics(result.metrics)}")
+    speed = f" at {result.samples_per_second:,.0f} samples/s" if result.step else ""
+    terminal.print_text(
+        f"{result.step:,} steps in {terminal.format_duration(result.seconds)}{speed} on {result.device}"
+    )
+    if result.snapshot is not None:
+        terminal.print_text(f"snapshot {result.snapshot} (step {result.snapshot_step:,})")
+
+
+def _advise(result: "TrainingResult") -> None:
+    if result.status == "already_finished":
+        terminal.notice(
+            "This run is already finished. Raise train.epochs to extend it, or add --restart to start anew."
+        )
+    elif result.status == "interrupted":
+        terminal.notice(f"Stopped and saved after step {result.step:,}. The same command continues the run.")

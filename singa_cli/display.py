@@ -1,0 +1,89 @@
+"""Shows a run's events on stderr: a live bar on a terminal, and plain lines anywhere."""
+
+import math
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Self
+
+from rich.console import Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+
+from singa_cli import terminal
+from singa_cli.runs.events import Evaluated, Event, Progressed, Started
+
+SECONDS_BETWEEN_LINES = 30
+SECONDS_BETWEEN_FRAMES = 0.1
+NOTABLE_WAITING_SHARE = 0.02
+
+
+def format_metrics(metrics: Mapping[str, float]) -> str:
+    """Shares as percentages, and other figures to four digits."""
+    return "  ".join(
+        f"{label} {value:.2%}" if label in ("accuracy", "precision", "recall", "f1") or label.startswith("top_")
+        else f"{label} {value:.4g}"
+        for label, value in metrics.items()
+    )  # fmt: skip
+
+
+class TrainingDisplay:
+    def __init__(self) -> None:
+        self._live: Live | None = None
+        self._shown_at = time.monotonic()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._live is not None:
+            with suppress(OSError):
+                self._live.stop()
+
+    def __call__(self, event: Event) -> None:
+        # A terminal that has gone away must not stop the run from saving.
+        with suppress(OSError):
+            if isinstance(event, Started):
+                self._start(event)
+            elif isinstance(event, Progressed):
+                self._progress(event)
+            elif isinstance(event, Evaluated):
+                figures = format_metrics(event.result.metrics)
+                terminal.notice(f"  {event.result.split}  {figures}{'  (best)' if event.is_best else ''}")
+
+    def _start(self, event: Started) -> None:
+        self._clock = event.clock
+        terminal.notice(
+            f"Training {event.parameters:,} parameters on {event.samples:,} samples "
+            f"for {event.clock.total_steps:,} steps.\n"
+            f"Device {event.device}, {event.precision}. Run folder {event.folder}."
+        )
+        if terminal.progress().is_terminal:
+            # Frames are drawn between bursts, as a drawing thread would take time from the kernels.
+            self._live = Live(console=terminal.progress(), auto_refresh=False, transient=True, redirect_stdout=False)
+            self._live.start()
+
+    def _progress(self, event: Progressed) -> None:
+        clock, since = self._clock, time.monotonic() - self._shown_at
+        epochs = math.ceil(clock.total_steps / clock.steps_per_epoch)
+        where = f"epoch {math.ceil(event.step / clock.steps_per_epoch)}/{epochs}"
+        figures = f"{format_metrics(event.metrics)}  rate {event.learning_rate:.3g}"
+        speed = f"{event.samples_per_second:,.0f} samples/s"
+        left = f"{terminal.format_duration(event.seconds_left)} left"
+        waiting = f"  waited for data {event.waiting_share:.0%}" if event.waiting_share >= NOTABLE_WAITING_SHARE else ""
+        if event.ends_epoch:
+            terminal.notice(f"{where}  {figures}  {speed}{waiting}")
+        elif self._live is None and since >= SECONDS_BETWEEN_LINES:
+            terminal.notice(f"{where}  step {event.step:,}/{clock.total_steps:,}  {figures}  {speed}{waiting}  {left}")
+        elif self._live is not None and since >= SECONDS_BETWEEN_FRAMES:
+            line = Table.grid(padding=(0, 2), expand=True)
+            for ratio in (None, 1, None):
+                line.add_column(ratio=ratio, no_wrap=True)
+            line.add_row(
+                where, ProgressBar(clock.total_steps, event.step), f"{event.step / clock.total_steps:.0%}  {left}"
+            )
+            self._live.update(Group(line, terminal.safe(f"{figures}  {speed}{waiting}")), refresh=True)
+        else:
+            return
+        self._shown_at = time.monotonic()

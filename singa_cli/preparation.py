@@ -1,0 +1,164 @@
+"""From a job to planned graphs. Every mistake is found here, before anything is allocated."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import numpy as np
+
+from singa.datasets.batching import TrainingBatches
+from singa.datasets.builtin import Progress
+from singa.datasets.dataset import Dataset, open_dataset, peek
+from singa.datasets.spec import DataSpec
+from singa.datasets.synthetic import RandomBatches, plain_preprocessing
+from singa.engine.devices import open_device
+from singa.engine.devices.base import Device, DeviceOptions
+from singa.engine.devices.executable import Plan
+from singa.engine.errors import Checks, UserError, suggest
+from singa.engine.graph.core import DataType
+from singa.engine.losses import usual_loss
+from singa.engine.metrics import choose_metrics
+from singa.engine.preprocessing import Preprocessing
+from singa.engine.trainer.feed import Feed
+from singa.engine.trainer.predictor import Inference
+from singa.engine.trainer.step import Lesson, Stage, TrainingStep
+from singa.engine.trainer.trainer import plan_step
+from singa.engine.updater.schedules import Clock
+from singa_cli import pretrained
+from singa_cli.job.spec import Job, SnapshotSpec
+from singa_cli.terminal import format_bytes
+
+USUAL_BATCH = 64
+RESIDENT_SHARE = 0.25
+"""Data that needs no more than this share of the device's memory stays there."""
+
+
+@dataclass(frozen=True)
+class Prepared:
+    job: Job
+    device: Device
+    feed: Feed
+    clock: Clock
+    step: TrainingStep
+    plan: Plan[Stage]
+    inference: Inference
+
+    @property
+    def lesson(self) -> Lesson:
+        return self.step.lesson
+
+    @property
+    def memory_bytes(self) -> int:
+        """Evaluation borrows the step's temporary block if that is large enough."""
+        inference: Plan[Hashable] = self.inference.plan
+        borrows = inference.temporary_bytes <= self.plan.temporary_bytes
+        return self.plan.total_bytes + (inference.persistent_bytes if borrows else inference.total_bytes)
+
+
+def device_for(job: Job) -> Device:
+    options = DeviceOptions(job.precision, job.train.deterministic, job.train.winograd)
+    try:
+        return open_device(job.device, options)
+    except UserError as error:
+        error.key = error.key or ("device",)
+        raise
+
+
+def lesson_of(job: Job, data: Preprocessing, batch_size: int) -> Lesson:
+    checks, loss = Checks(), job.loss or usual_loss(data.task)
+    with checks.one():
+        loss.check(data)
+    with checks.one():
+        metrics = choose_metrics(job.metrics, data.task)
+        labels = ["loss", *(metric.label for metric in metrics)]
+        if job.snapshot.best_metric not in (None, *labels):
+            advice = suggest(job.snapshot.best_metric or "", labels) or f" It has {', '.join(labels)}."
+            raise UserError(f"The job has no metric '{job.snapshot.best_metric}'.{advice}", ("snapshot", "best_metric"))
+    checks.raise_any()
+    return Lesson(job.net, loss, metrics, job.updater, data, job.seed, batch_size)
+
+
+def check_before_download(job: Job) -> Preprocessing | None:
+    """Checks all that can be checked without the data. For a built-in set, that is everything."""
+    facts = peek(job.data)
+    if facts is None:
+        return None
+    _require_validation(job, has_validation=job.data.validation not in ("auto", "none", 0))
+    data = plain_preprocessing(*facts)
+    batch_size = job.data.batch_size or USUAL_BATCH
+    _build_step(job, data, batch_size, RandomBatches(data, batch_size * (job.updater.accumulate or 1)), "float32")
+    return data
+
+
+def open_job_data(job: Job, known: Preprocessing | None, progress: Progress | None) -> Dataset:
+    dataset = open_dataset(job.data if known else _data_spec(job), job.seed, known, progress)
+    _require_validation(job, has_validation=dataset.validation is not None)
+    return dataset
+
+
+def _data_spec(job: Job) -> DataSpec:
+    """Pretrained weights want their inputs normalised as they were in pretraining."""
+    weights = job.net.weights or ""
+    if job.data.normalize != "auto" or not weights.startswith(pretrained.PREFIX):
+        return job.data
+    return job.data.model_copy(update={"normalize": pretrained.fetch_pretrained(weights).normalization or "auto"})
+
+
+def _require_validation(job: Job, has_validation: bool) -> None:
+    keys = {
+        ("train", "early_stopping"): job.train.early_stopping,
+        ("snapshot", "best_metric"): job.snapshot.best_metric,
+    }
+    for key, setting in keys.items():
+        if setting is not None and not has_validation:
+            raise UserError(
+                "This needs validation data, as nothing is chosen by a test split. Set data.validation.", key
+            )
+
+
+def prepare(job: Job, dataset: Dataset, device: Device) -> Prepared:
+    passes, available = job.updater.accumulate or 1, len(dataset.train)
+    batch_size = job.data.batch_size or max(1, min(USUAL_BATCH, available // passes))
+    whole, room = batch_size * passes, int(RESIDENT_SHARE * device.available_bytes())
+    if passes > 1 and whole > available:
+        raise UserError(
+            f"{passes} batches of {batch_size} are more than the {available} training samples.",
+            ("updater", "accumulate"),
+        )
+    feed = TrainingBatches(dataset, job.data, job.seed, whole, np.arange(whole), room)
+    return prepare_feed(job, dataset.preprocessing, batch_size, feed, device)
+
+
+def prepare_feed(job: Job, data: Preprocessing, batch_size: int, feed: Feed, device: Device) -> Prepared:
+    step = _build_step(job, data, batch_size, feed, device.activation_type)
+    inference = Inference(job.net, data, job.evaluation, batch_size, device)
+    return Prepared(job, device, feed, step.updater.clock, step, plan_step(step, device), inference)
+
+
+def _build_step(job: Job, data: Preprocessing, batch_size: int, feed: Feed, dtype: DataType) -> TrainingStep:
+    clock = Clock(feed.steps_per_epoch, job.train.total_steps(feed.steps_per_epoch))
+    checks, plain = Checks(), job.model_copy(update={"loss": None, "metrics": None, "snapshot": SnapshotSpec()})
+    # The net and the updater are checked even when the loss or the metrics are wrong.
+    lesson = lesson_of(plain, data, batch_size)
+    with checks.one():
+        lesson = lesson_of(job, data, batch_size)
+    with checks.one():
+        step = TrainingStep(lesson, feed, clock, dtype)
+    checks.raise_any()
+    return step
+
+
+def require_memory(prepared: Prepared) -> None:
+    """Refuses a job that will not fit, and finds a batch size that does."""
+    job, device, available = prepared.job, prepared.device, prepared.device.available_bytes()
+    if prepared.memory_bytes <= available:
+        return
+    advice, batch_size = "Even the smallest batch does not fit. Use a smaller net.", prepared.lesson.batch_size
+    while (batch_size := batch_size // 2) >= 2:
+        if prepare_feed(job, prepared.lesson.data, batch_size, prepared.feed, device).memory_bytes <= available:
+            advice = f"A batch size of {batch_size} fits; updater.accumulate can make up for it."
+            break
+    raise UserError(
+        f"This job needs {format_bytes(prepared.memory_bytes)} on {device.name}, "
+        f"which has {format_bytes(available)} free. {advice}",
+        ("data", "batch_size"),
+    )

@@ -1,0 +1,61 @@
+"""Weights from the Hugging Face hub, named as `hf:OWNER/MODEL`."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from singa.datasets.spec import Normalization
+from singa.engine.errors import RunError, UserError, import_extra
+
+PREFIX = "hf:"
+_KEY = ("net", "weights")
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    weights: Path
+    normalization: Normalization | None
+    """What the net was trained with, if its publisher says."""
+
+
+def fetch_pretrained(location: str) -> Pretrained:
+    """Takes the files from the hub client's cache, and downloads them if they are not there."""
+    repository = location.removeprefix(PREFIX)
+    if not re.fullmatch(r"[\w.-]+/[\w.-]+", repository):
+        raise UserError(f"'{location}' is not of the form hf:OWNER/MODEL.", _KEY)
+    weights = _download(repository, "model.safetensors")
+    if weights is None:
+        raise UserError(f"{location} has no model.safetensors. Other formats can run code, and are not read.", _KEY)
+    settings = _download(repository, "config.json")
+    return Pretrained(weights, _normalization(settings) if settings else None)
+
+
+def _download(repository: str, name: str) -> Path | None:
+    """`None` if the model exists but has no such file."""
+    hub = import_extra("huggingface_hub", "hub", "Fetching pretrained weights")
+    errors = import_extra("huggingface_hub.errors", "hub", "Fetching pretrained weights")
+    try:
+        cached = hub.try_to_load_from_cache(repository, name)
+        return Path(cached if isinstance(cached, str) else hub.hf_hub_download(repository, name))
+    except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
+        raise UserError(f"The hub has no model {repository} that you may read. Check its name.", _KEY) from error
+    except Exception as error:  # The client passes on its HTTP library's errors, which differ between versions.
+        if isinstance(error, errors.EntryNotFoundError) and not isinstance(error, errors.LocalEntryNotFoundError):
+            return None
+        reason = str(error).strip().partition("\n")[0]
+        raise RunError(
+            f"Could not fetch {name} of {repository}: {reason}\n"
+            "Check the network, or download the file yourself and give its path as net.weights."
+        ) from error
+
+
+def _normalization(settings: Path) -> Normalization | None:
+    try:
+        document = json.loads(settings.read_bytes())
+        published = document.get("pretrained_cfg", document)
+        return Normalization(mean=published["mean"], std=published["std"])
+    except (ValueError, KeyError, TypeError, AttributeError, ValidationError):
+        return None

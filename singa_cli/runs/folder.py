@@ -1,0 +1,161 @@
+"""A run folder's files, and the lock that keeps two processes out of one folder."""
+
+import itertools
+import logging
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from singa.engine.errors import RunError, UserError
+from singa.engine.files import PARTIAL_SUFFIX, exclusive, replacing
+from singa.engine.formats.snapshot import NewerFormatError, Snapshot, read_facts, read_snapshot
+from singa_cli.job.loader import job_to_yaml, load_job
+from singa_cli.job.spec import Job
+from singa_cli.runs.record import Record
+
+logger = logging.getLogger(__name__)
+
+_JOB_HEADING = "# The job of this run, as singa resolved it.\n"
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def job(self) -> Path:
+        return self.path / "job.yaml"
+
+    @property
+    def metrics(self) -> Path:
+        return self.path / "metrics.jsonl"
+
+    @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+    @property
+    def tensorboard(self) -> Path:
+        return self.path / "tensorboard"
+
+    @property
+    def last(self) -> Path:
+        return self.path / "last.safetensors"
+
+    @property
+    def previous(self) -> Path:
+        return self.path / "previous.safetensors"
+
+    @property
+    def best(self) -> Path:
+        return self.path / "best.safetensors"
+
+    def snapshots(self) -> list[Path]:
+        return [path for path in (self.last, self.previous, self.best) if path.exists()]
+
+    def contents(self) -> list[Path]:
+        """What a run has written here. Anything else in the folder is the user's."""
+        others = (self.metrics, self.report, self.tensorboard, self.job)
+        return [*reversed(self.snapshots()), *(path for path in others if path.exists())]
+
+    def stored_job(self) -> Job | None:
+        """The job that trained here, or `None` if it cannot be told. The snapshots know best."""
+        for path in self.snapshots():
+            try:
+                return Record.read(read_facts(path), path).parse_job(path)
+            except NewerFormatError:
+                raise
+            except UserError:
+                continue
+        with suppress(UserError, OSError):
+            if self.job.read_bytes().startswith(_JOB_HEADING.strip().encode()):
+                return load_job(self.job).job
+        return None
+
+    def write_job(self, job: Job) -> None:
+        with replacing(self.job) as file:
+            file.write((_JOB_HEADING + job_to_yaml(job)).encode())
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Makes the folder if need be, and removes it again if no run was started in it."""
+        made = [folder for folder in (self.path, *self.path.parents) if not folder.exists()]
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+        except (FileExistsError, NotADirectoryError, PermissionError) as error:
+            raise UserError(
+                f"Cannot make the run folder {self.path}: {error.strerror}. Choose one with --out."
+            ) from error
+        lock = self.path / ".lock"
+        with exclusive(lock, UserError(f"A run is in progress in {self.path}. Wait for it, or choose another --out.")):
+            for leftover in self.path.glob(f".*{PARTIAL_SUFFIX}"):
+                leftover.unlink()
+            try:
+                yield
+            finally:
+                if made and not self.contents():
+                    with suppress(OSError):
+                        lock.unlink()
+                        for folder in made:
+                            folder.rmdir()
+
+    def move_aside(self) -> None:
+        if not self.contents():
+            return
+        here = self.path.resolve()
+        places = (here.with_name(f"{here.name}.old-{number}") for number in itertools.count(1))
+        aside = next(place for place in places if not place.exists())
+        aside.mkdir()
+        for path in self.contents():
+            shutil.move(path, aside / path.name)
+        logger.info("The earlier run is now in %s.", aside)
+
+    def newest_snapshot(self) -> tuple[Snapshot, Record] | None:
+        """The snapshot to resume from. A damaged one is renamed, so that saving never rotates it over a good one."""
+        whole, damaged = [], []
+        for path in self.snapshots():
+            try:
+                snapshot = read_snapshot(path)
+                whole.append((snapshot, Record.read(snapshot.facts, path), path))
+            except NewerFormatError:
+                raise
+            except UserError as error:
+                damaged.append((path, error))
+            if whole and path == self.last:
+                break
+        if not whole:
+            if damaged:
+                reasons = "\n".join(str(error) for _, error in damaged)
+                raise RunError(
+                    f"{reasons}\nNo snapshot of this run is whole. --restart moves them aside and starts anew."
+                )
+            return None
+        snapshot, record, chosen = max(whole, key=lambda found: found[1].step)
+        for path, reason in damaged:
+            logger.warning("%s Falling back to %s, of step %d.", reason, chosen.name, record.step)
+            path.replace(path.with_suffix(".damaged"))
+        return snapshot, record
+
+
+def resolve_snapshot(path: Path) -> Path:
+    """A file as it is; for a run folder its best snapshot, else its last, passing over any that is damaged."""
+    if not path.is_dir():
+        if not path.exists():
+            raise UserError(f"There is no file or run folder {path}.")
+        return path
+    folder = RunFolder(path)
+    candidates = [file for file in (folder.best, folder.last, folder.previous) if file.exists()]
+    if not candidates:
+        raise UserError(f"{path} holds no snapshot. Give a run folder, such as runs/quickstart, or a snapshot file.")
+    for candidate, fallback in itertools.pairwise(candidates):
+        try:
+            read_snapshot(candidate)
+        except NewerFormatError:
+            raise
+        except UserError as error:
+            logger.warning("%s Falling back to %s.", error, fallback.name)
+        else:
+            return candidate
+    return candidates[-1]

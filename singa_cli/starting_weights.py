@@ -1,0 +1,111 @@
+"""The weights that a new run starts from: the initializers', and those of `net.weights`."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from singa.datasets.matching import listing
+from singa.datasets.split import Split
+from singa.engine.arrays import Array, Weights
+from singa.engine.errors import UserError, UserErrors
+from singa.engine.formats.snapshot import is_snapshot, read_snapshot
+from singa.engine.formats.tensors import read_tensors
+from singa.engine.parameters import Parameter
+from singa.engine.preprocessing import Preprocessing
+from singa.engine.trainer.step import Lesson
+from singa_cli import pretrained
+from singa_cli.runs.folder import resolve_snapshot
+
+logger = logging.getLogger(__name__)
+
+_KEY = ("net", "weights")
+
+
+def starting_weights(lesson: Lesson, parameters: Sequence[Parameter], train: Split) -> dict[str, Array]:
+    given = given_weights(lesson, parameters)
+
+    def inputs(count: int) -> Array:
+        return _as_the_net_sees(train, min(count, len(train)), lesson.data)
+
+    return {
+        parameter.name: given[parameter.name] if parameter.name in given else parameter.initial(lesson.seed, inputs)
+        for parameter in parameters
+    }
+
+
+def given_weights(lesson: Lesson, parameters: Sequence[Parameter]) -> Weights:
+    """Those of `net.weights` that the net takes."""
+    if lesson.net.weights is None:
+        return {}
+    try:
+        tensors, outputs = _read(lesson.net.weights)
+    except UserError as error:
+        raise UserError(str(error), _KEY) from error
+    return _match(lesson.net.weights, tensors, parameters, same_outputs=outputs in (None, lesson.data.outputs))
+
+
+def _as_the_net_sees(train: Split, count: int, data: Preprocessing) -> Array:
+    (samples,) = train.batches(count, range(count))
+    (top, left), (height, width, _), (scale, shift) = data.centre(), data.sample_shape, data.scale_and_shift()
+    pictures: Array = samples[:, top : top + height, left : left + width] * scale.astype(np.float32)
+    pictures += shift.astype(np.float32)
+    return pictures
+
+
+def _read(location: str) -> tuple[Weights, tuple[str, ...] | None]:
+    """The tensors, and the classes that they were trained for if the file says."""
+    if location.startswith(pretrained.PREFIX):
+        return read_tensors(pretrained.fetch_pretrained(location).weights)[0], None
+    path = resolve_snapshot(Path(location))
+    if not is_snapshot(path):
+        return read_tensors(path)[0], None
+    snapshot = read_snapshot(path)
+    return snapshot.tensors, tuple(snapshot.facts["classes"])
+
+
+def _match(location: str, tensors: Weights, parameters: Sequence[Parameter], same_outputs: bool) -> Weights:
+    """Pairs tensors with parameters by name, and reports every one that is left over on either side."""
+    # PyTorch counts batches for a form of batch norm that has no counterpart here.
+    offered = {name: array for name, array in tensors.items() if "/" not in name and "num_batches_tracked" not in name}
+    if not any(parameter.name in offered for parameter in parameters):
+        raise UserError(
+            f"No tensor in {location} has a name of this net's. "
+            f"It has {listing(list(offered)) or 'none'}, and the net {listing([one.name for one in parameters])}.",
+            _KEY,
+        )
+    head = _head(parameters)
+    old = offered.get(head[0].name) if head else None
+    if old is not None and old.shape[1:] == head[0].shape[1:] and not (same_outputs and old.shape == head[0].shape):
+        logger.info(
+            "The classes differ from those of %s, so %s starts afresh.", location, listing([p.name for p in head])
+        )
+        offered = {name: array for name, array in offered.items() if name not in {one.name for one in head}}
+        expected = [parameter for parameter in parameters if parameter not in head]
+    else:
+        expected = list(parameters)
+
+    mistakes = [problem for parameter in parameters if (problem := _problem(parameter, offered.get(parameter.name)))]
+    if mistakes:
+        more = [f"{len(mistakes) - 5} more tensors do not fit."] if len(mistakes) > 5 else []
+        raise UserErrors([UserError(problem, _KEY) for problem in mistakes[:5] + more])
+    if missing := [parameter.name for parameter in expected if parameter.name not in offered]:
+        logger.warning("%s lacks %s, which start from their initializers.", location, listing(missing))
+    if unused := sorted(offered.keys() - {parameter.name for parameter in parameters}):
+        logger.warning("The net has no place for %s of %s.", listing(unused), location)
+    return {name: np.asarray(array, np.float32) for name, array in offered.items()}
+
+
+def _head(parameters: Sequence[Parameter]) -> list[Parameter]:
+    """The last filter and the tensors after it, whose shapes depend on the classes."""
+    filters = [place for place, parameter in enumerate(parameters) if len(parameter.shape) > 1]
+    return list(parameters[filters[-1] :]) if filters else []
+
+
+def _problem(parameter: Parameter, array: Array | None) -> str | None:
+    if array is None:
+        return f"'{parameter.name}' is frozen, but the file has no fitting tensor for it." if parameter.frozen else None
+    if array.shape != parameter.shape:
+        return f"'{parameter.name}' is {array.shape} in the file, but the net needs {parameter.shape}."
+    return None if np.isfinite(array).all() else f"'{parameter.name}' holds values that are not finite."
