@@ -131,8 +131,7 @@ class _Converter:
         return UNFIT if any(value is UNFIT for value in values.values()) else self._validate(values, spec, key)
 
     def _missing(self, options: Options, key: KeyPath) -> Any:
-        block = pick(options, Block)
-        if block and any(field.is_required() for field in block.spec.model_fields.values()):
+        if block := pick(options, Block):  # It knows best what it lacks.
             return self.block({}, block.spec, key)
         return self._refuse(key, f"This key is missing. Give {in_words(options)}.")
 

@@ -29,7 +29,7 @@ class Budget:
         self.values += values
         self.characters += characters
         if depth > limits.NESTING:
-            raise Mistake(place, (), f"The job nests more than {limits.NESTING} levels deep, which is the limit.")
+            raise Mistake(place, (), syntax.TOO_DEEP)
         if self.values > limits.VALUES or self.characters > limits.BYTES:
             size = f"{limits.VALUES:,} values" if self.values > limits.VALUES else f"{limits.BYTES:,} characters"
             raise Mistake(place, (), f"The job holds more than {size}, with aliases expanded, which is the limit.")

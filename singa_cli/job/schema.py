@@ -115,7 +115,7 @@ class _Builder:
             case Flag():
                 return [{"type": "boolean"}, _FLAG_AS_TEXT]
             case Choice(values):
-                switched_off = [{"const": False}, {"type": "null"}] if "none" in values else []
+                switched_off: list[Schema] = [{"const": False}, {"type": "null"}] if "none" in values else []
                 return [{"enum": list(values)}, _spellings([str(value) for value in values]), *switched_off]
             case Text(is_path):
                 return [{"type": "string" if is_path else ["string", "number", "boolean", "null"]}]

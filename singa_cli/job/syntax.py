@@ -5,14 +5,17 @@ import re
 
 import yaml
 
+from singa_cli.job import limits
 from singa_cli.job.mistakes import Mistake
 from singa_cli.job.nodes import Origin, Place
 
+TOO_DEEP = f"The job nests more than {limits.NESTING} levels deep, which is the limit."
 QUOTE_PATTERNS = "Put a pattern that starts with `*` in quotes."
 BACKSLASHES = "Inside double quotes a backslash starts an escape. Use single quotes, or / in a path."
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
-_ODD_INDENT = re.compile("^[ \t]*[\xa0\u2000-\u200b\u202f\u3000]", re.MULTILINE)
+_LINE_START = re.compile(r"[-\s]*(?:\w+:\s*)?")
+_ODD_INDENT = re.compile("^[ \t]*[\u2000-\u200b\u202f\u3000]", re.MULTILINE)
 
 
 def place_of(origin: Origin, lines_before: int) -> Place:
@@ -30,9 +33,9 @@ def decode(content: bytes, origin: Origin) -> str:
 
 
 def tidy(text: str, origin: Origin) -> str:
-    """Drops what nobody can see and the parser minds: blanks at the ends of lines."""
+    """Mends what nobody can see and the parser minds."""
     lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
-    text = "\n".join(line.rstrip(" \t") for line in lines)
+    text = "\n".join(map(_tidy_line, lines))
     if match := _UNPRINTABLE.search(text):
         problem = f"A job is plain text, and cannot hold the character {match[0]!a}."
     elif match := _ODD_INDENT.search(text):
@@ -42,6 +45,13 @@ def tidy(text: str, origin: Origin) -> str:
     raise Mistake(place_of(origin, text.count("\n", 0, match.start())), (), problem)
 
 
+def _tidy_line(line: str) -> str:
+    """Blanks at its end, and the no-break spaces that a job copied from a web page has before its values."""
+    if "\xa0" in line and (start := _LINE_START.match(line)):
+        line = start[0].replace("\xa0", " ") + line[start.end() :]
+    return line.rstrip(" \t\xa0")
+
+
 def explain(error: yaml.MarkedYAMLError, text: str, origin: Origin) -> Mistake:
     problem, context = error.problem or "", error.context or ""
     lines = text.splitlines() or [""]
@@ -49,6 +59,10 @@ def explain(error: yaml.MarkedYAMLError, text: str, origin: Origin) -> Mistake:
     opened = min(error.context_mark.line if error.context_mark else found, found)
     if re.match(r"[ -]*\t", lines[found]):
         line, message = found, "This line is indented with a tab. YAML takes only spaces."
+    elif lines[found].startswith("```"):
+        line, message = found, "This line is Markdown's, not the job's. Remove it."
+    elif "nesting" in problem:  # libyaml reads ahead, and may meet its own limit before we meet ours.
+        line, message = found, TOO_DEEP
     elif "quoted scalar" in context and re.search("escape|hex", problem):
         line, message = found, BACKSLASHES
     elif "quoted scalar" in context:
