@@ -1,0 +1,1 @@
+"""Apache SINGA's binary files. docs/formats.md gives their layouts."""
