@@ -1,0 +1,137 @@
+"""The processor, through the C in kernels/."""
+
+import contextlib
+import itertools
+import mmap
+import platform
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from singa.engine.arrays import Array
+from singa.engine.devices.base import Buffer, Device, DeviceOptions, DeviceReport, Launch
+from singa.engine.devices.cpu.calls import Call
+from singa.engine.devices.cpu.layouts import FILTER_SLACK_BYTES, filter_layout, reorder
+from singa.engine.devices.cpu.library import Launches, Library, load_library
+from singa.engine.devices.cpu.lowering import LOWERINGS, TAKE_16_BIT_FLOATS, Target
+from singa.engine.devices.storage import available_host_bytes, decode, encode, storage_type
+from singa.engine.errors import UserError
+from singa.engine.graph.core import Graph, Node, Value
+from singa.engine.graph.ops.elementwise import Elementwise
+from singa.engine.graph.schedule import run_early
+from singa.engine.home import thread_count
+
+
+class CpuDevice(Device):
+    """A block is a NumPy array of bytes."""
+
+    name = "cpu"
+    precision = "float32"
+
+    def __init__(self, library: Library, threads: int, winograd: bool = True) -> None:
+        self.library, self.threads = library, threads
+        self.description = f"{_processor_name()}, {library.variant}, {threads} thread{'s' * (threads > 1)}"
+        self._target = Target(library.panel_width, winograd)
+
+    def optimize(self, graph: Graph) -> Graph:
+        for node in graph.nodes:
+            _check(node)
+        return run_early(graph, _updates_filter)
+
+    def storage_bytes(self, value: Value) -> int:
+        return super().storage_bytes(value) + (FILTER_SLACK_BYTES if value.filter_groups else 0)
+
+    def scratch_bytes(self, node: Node) -> int:
+        return max((self.library.scratch_bytes(call, self.threads) for call in self._calls(node)), default=0)
+
+    def available_bytes(self) -> int:
+        return available_host_bytes()
+
+    def allocate(self, size: int) -> Array:
+        try:
+            memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+        except OSError as error:
+            raise MemoryError(f"Could not allocate {size:,} bytes") from error
+        # Kernels walk many rows at once, which small pages make slow.
+        with contextlib.suppress(AttributeError, OSError):
+            memory.madvise(mmap.MADV_HUGEPAGE)
+        return np.frombuffer(memory, np.uint8)
+
+    def write(self, buffer: Buffer, array: Array) -> None:
+        value = buffer.value
+        items = encode(array, value.dtype).reshape(value.size)
+        if value.filter_groups:
+            self._reorder_filter(value, _bytes_of(buffer), items, packing=True)
+        else:
+            _bytes_of(buffer)[:] = items.view(np.uint8)
+
+    def read(self, buffer: Buffer) -> Array:
+        value = buffer.value
+        items = np.empty(value.size, storage_type(value.dtype))
+        if value.filter_groups:
+            self._reorder_filter(value, _bytes_of(buffer), items, packing=False)
+        else:
+            items.view(np.uint8)[:] = _bytes_of(buffer)
+        return decode(items.reshape(value.shape), value.dtype)
+
+    def _reorder_filter(self, value: Value, stored: Array, items: Array, packing: bool) -> None:
+        plain, layout = Value(value.shape, value.dtype), filter_layout(value, self.library.panel_width)
+        call = reorder(plain, None, value, layout) if packing else reorder(value, layout, plain, None)
+        scratch = np.empty(self.library.scratch_bytes(call, self.threads), np.uint8)
+        self.library.bind([call], {value: stored, plain: items}, scratch, self.threads)()
+
+    def _calls(self, node: Node) -> list[Call]:
+        return LOWERINGS[type(node.op)](node.op, node, self._target)
+
+    def lower(self, node: Node, buffers: Mapping[Value, Buffer], scratch: Buffer) -> Launch:
+        memory = {value: _bytes_of(buffers[value]) for value in node.values}
+        return self.library.bind(self._calls(node), memory, _bytes_of(scratch), self.threads)
+
+    def record(self, launches: Sequence[Launch]) -> Launch:
+        joined: list[Launch] = []
+        for ours, group in itertools.groupby(launches, lambda launch: isinstance(launch, Launches)):
+            joined += [Launches.joined([part for part in group if isinstance(part, Launches)])] if ours else group
+        return joined[0] if len(joined) == 1 else super().record(joined)
+
+
+def _bytes_of(buffer: Buffer) -> Array:
+    view: Array = buffer.block[buffer.offset : buffer.offset + buffer.size]
+    return view
+
+
+def _check(node: Node) -> None:
+    name = type(node.op).__name__
+    if type(node.op) not in LOWERINGS:
+        raise UserError(f"{node.label}: the cpu device has no {name}.")
+    has_halves = any(value.dtype in ("bfloat16", "float16") for value in node.values)
+    if has_halves and not isinstance(node.op, TAKE_16_BIT_FLOATS):
+        raise UserError(f"{node.label}: the cpu device has {name} only in float32.")
+
+
+def _updates_filter(node: Node) -> bool:
+    return isinstance(node.op, Elementwise) and all(value.persistent and value.filter_groups for value in node.writes)
+
+
+def _processor_name() -> str:
+    with contextlib.suppress(OSError):
+        for line in Path("/proc/cpuinfo").read_text(errors="replace").splitlines():
+            if line.startswith("model name"):
+                return " ".join(line.partition(":")[2].split())
+    return platform.machine()
+
+
+def open_device(number: int, options: DeviceOptions) -> Device:
+    if options.precision not in ("auto", "float32"):
+        raise UserError(
+            f"The cpu device computes in float32, not {options.precision}. Use float32 or auto, or a GPU.",
+            ("precision",),
+        )
+    return CpuDevice(load_library(), thread_count(), options.winograd)
+
+
+def report() -> list[DeviceReport]:
+    try:
+        return [DeviceReport("cpu", True, open_device(0, DeviceOptions()).description)]
+    except UserError as error:
+        return [DeviceReport("cpu", False, str(error))]

@@ -1,0 +1,265 @@
+/* Batch norm with its skip connection and activation, in two passes over memory each way. */
+#include "column_sums.h"
+#include "formula.h"
+
+typedef struct {
+    Index rows, channels;
+    const float *x, *mean, *variance, *weight, *bias;
+    double epsilon;
+} Norm;
+
+/* Per-channel vectors in a workspace, padded to whole vectors. */
+typedef struct {
+    float *mean, *inverse_deviation, *scale, *bias;
+} Channels;
+
+enum { CHANNEL_VECTORS = sizeof(Channels) / sizeof(float *) };
+
+INLINE Channels channels_in(const Norm *norm, float *workspace) {
+    Index step = padded(norm->channels);
+    return (Channels){workspace, workspace + step, workspace + 2 * step, workspace + 3 * step};
+}
+
+static Channels prepare_channels(const Norm *norm, float *workspace) {
+    Channels channels = channels_in(norm, workspace);
+    for (Index at = 0; at < norm->channels; at += LANES) {
+        Index count = norm->channels - at;
+        Vector inverse = 1 / square_root(load_some(norm->variance + at, count) + (float)norm->epsilon);
+        store(channels.mean + at, load_some(norm->mean + at, count));
+        store(channels.inverse_deviation + at, inverse);
+        store(channels.scale + at, inverse * load_some(norm->weight + at, count));
+        store(channels.bias + at, norm->bias ? load_some(norm->bias + at, count) : splat(0));
+    }
+    return channels;
+}
+
+INLINE Vector centred(const Channels *channels, const float *x, Index at, Index count) {
+    return load_some(x + at, count) - load(channels->mean + at);
+}
+
+INLINE Vector normalized(const Channels *channels, const float *x, Index at, Index count) {
+    return centred(channels, x, at, count) * load(channels->scale + at) + load(channels->bias + at);
+}
+
+/* A row of a ReLU's mask has a bit for each channel. */
+INLINE Index mask_bytes(const Norm *norm) { return divide_up(norm->channels, 8); }
+
+INLINE void write_mask(uint8_t *row, Index at, Index count, Integers positive) {
+    unsigned bits = bits_of(positive) & (count < LANES ? (1u << count) - 1 : ~0u);
+    uint8_t *byte = row + (at >> 3);
+    *byte = LANES == 4 && at & 4 ? *byte | bits << 4 : bits;
+    if (LANES == 16 && count > 8) byte[1] = bits >> 8;
+}
+
+INLINE Vector masked(Vector gradient, const uint8_t *row, Index at, Index count) {
+    const uint8_t *byte = row + (at >> 3);
+    unsigned bits = LANES == 4 ? *byte >> (at & 4) : *byte;
+    if (LANES == 16 && count > 8) bits |= byte[1] << 8;
+    return only(condition_of(bits), gradient);
+}
+
+/* How many rows go through a formula together. */
+INLINE Index formula_rows(const Norm *norm) { return larger(1, 4 * BLOCK / norm->channels); }
+
+INLINE double row_cycles(const Norm *norm, const Formula *formula) {
+    return 8 + (double)norm->channels / LANES * (8 + (formula ? formula->cycles : 0));
+}
+
+typedef struct {
+    const float *x;
+    float *mean, *variance;
+    Index rows, channels;
+} Moments;
+
+/* Sums are taken about the first row, so that a large mean does not swamp the variance. */
+static void add_moments(const void *job, Range rows, float *sums, float *workspace) {
+    const Moments moments = *(const Moments *)job;
+    float *squares = sums + padded(moments.channels);
+    for (Index row = rows.start; row < rows.stop; row += 4) {
+        /* The first row adds nothing, so it can stand in for those past the end. */
+        const float *four[4];
+        UNROLLED for (int i = 0; i < 4; i++) four[i] = moments.x + (row + i < rows.stop ? row + i : 0) * moments.channels;
+        for (Index at = 0; at < moments.channels; at += LANES) {
+            Index count = moments.channels - at;
+            Vector shift = load_some(moments.x + at, count), sum = splat(0), square = splat(0);
+            UNROLLED for (int i = 0; i < 4; i++) {
+                Vector term = load_some(four[i] + at, count) - shift;
+                sum += term;
+                square += term * term;
+            }
+            add_some(sums + at, sum, LANES);
+            add_some(squares + at, square, LANES);
+        }
+    }
+}
+
+static void store_moments(const void *job, const double *totals) {
+    const Moments *moments = job;
+    for (Index at = 0; at < moments->channels; at++) {
+        double offset = totals[at] / moments->rows;
+        double variance = totals[padded(moments->channels) + at] / moments->rows - offset * offset;
+        moments->mean[at] = (float)(moments->x[at] + offset);
+        moments->variance[at] = variance < 0 ? 0 : (float)variance;
+    }
+}
+
+EXPORTED void singa_moments(Context *context, const Moments *moments) {
+    sum_columns(context, &(ColumnSums){.rows = moments->rows, .width = 2 * padded(moments->channels), .job = moments,
+                                       .cycles_a_row = 4 + moments->channels / 2, .add_rows = add_moments,
+                                       .finish = store_moments});
+}
+
+typedef struct {
+    Norm norm;
+    const float *skip;
+    float *y;
+    uint8_t *mask;
+    Index relu;
+    const Formula *activation;
+} Normalize;
+
+typedef struct {
+    const void *arguments;
+    Index tasks;
+} Job;
+
+static void normalize_rows(const Normalize *arguments, Channels channels, Range rows) {
+    const Normalize normalize = *arguments;
+    Index width = normalize.norm.channels;
+    for (Index row = rows.start; row < rows.stop; row++)
+        for (Index at = 0; at < width; at += LANES) {
+            Index count = width - at, start = row * width;
+            Vector y = normalized(&channels, normalize.norm.x + start, at, count);
+            if (normalize.skip) y += load_some(normalize.skip + start + at, count);
+            if (normalize.mask) write_mask(normalize.mask + row * mask_bytes(&normalize.norm), at, count, y > 0);
+            store_some(normalize.y + start + at, normalize.relu ? rectify(y) : y, count);
+        }
+}
+
+static void normalize_part(const void *argument, Index task, float *workspace) {
+    const Job *job = argument;
+    const Normalize *normalize = job->arguments;
+    const Norm *norm = &normalize->norm;
+    Channels channels = prepare_channels(norm, workspace);
+    Range part = part_of(up_to(norm->rows), 1, job->tasks, task);
+    if (!normalize->activation) {
+        normalize_rows(normalize, channels, part);
+        return;
+    }
+    float **slots = make_slots(normalize->activation, workspace + CHANNEL_VECTORS * padded(norm->channels));
+    run_setup(normalize->activation, slots, BLOCK);
+    for (Range rows = first_block(part, formula_rows(norm), 1); length(rows); rows = next_block(part, rows)) {
+        normalize_rows(normalize, channels, rows);
+        apply_in_place(normalize->activation, slots, normalize->y + rows.start * norm->channels, length(rows) * norm->channels);
+    }
+}
+
+EXPORTED void singa_normalize(Context *context, const Normalize *normalize) {
+    const Norm *norm = &normalize->norm;
+    Job job = {normalize, task_count(context, norm->rows * row_cycles(norm, normalize->activation), norm->rows)};
+    run_tasks(context, normalize_part, &job, job.tasks,
+              CHANNEL_VECTORS * padded(norm->channels) + (normalize->activation ? formula_floats(normalize->activation) : 0));
+}
+
+typedef struct {
+    Norm norm;
+    const float *dy, *more_dy;
+    const uint8_t *mask;
+    float *passed, *sum, *weighted_sum;
+    const Formula *slope;
+} NormalizeSums;
+
+static void prepare_sums(const void *job, float *workspace) { prepare_channels(&((const NormalizeSums *)job)->norm, workspace); }
+
+/* `slopes`, if given, start at the first of the rows. */
+INLINE void add_gradient_rows(const NormalizeSums *arguments, Channels channels, Range rows, const float *slopes, float *sums) {
+    const NormalizeSums job = *arguments;
+    Index width = job.norm.channels;
+    float *weighted_sums = sums + padded(width);
+    for (Index row = rows.start; row < rows.stop; row++)
+        for (Index at = 0; at < width; at += LANES) {
+            Index count = width - at, start = row * width;
+            Vector gradient = load_some(job.dy + start + at, count);
+            if (job.more_dy) gradient += load_some(job.more_dy + start + at, count);
+            if (job.mask) gradient = masked(gradient, job.mask + row * mask_bytes(&job.norm), at, count);
+            if (slopes) gradient *= load_some(slopes + (row - rows.start) * width + at, count);
+            add_some(sums + at, gradient, LANES);
+            add_some(weighted_sums + at, gradient * centred(&channels, job.norm.x + start, at, count), LANES);
+            if (job.passed) store_some(job.passed + start + at, gradient, count);
+        }
+}
+
+static void add_gradients(const void *argument, Range run, float *sums, float *workspace) {
+    const NormalizeSums *job = argument;
+    const Norm *norm = &job->norm;
+    Channels channels = channels_in(norm, workspace);
+    if (!job->slope) {
+        add_gradient_rows(job, channels, run, NULL, sums);
+        return;
+    }
+    workspace += CHANNEL_VECTORS * padded(norm->channels);
+    float **slots = make_slots(job->slope, workspace), *slopes = workspace + formula_floats(job->slope);
+    run_setup(job->slope, slots, BLOCK);
+    for (Range rows = first_block(run, formula_rows(norm), 1); length(rows); rows = next_block(run, rows)) {
+        Normalize again = {.norm = *norm, .y = slopes};
+        again.norm.x += rows.start * norm->channels;
+        normalize_rows(&again, channels, up_to(length(rows)));
+        apply_in_place(job->slope, slots, slopes, length(rows) * norm->channels);
+        add_gradient_rows(job, channels, rows, slopes, sums);
+    }
+}
+
+static void store_gradient_sums(const void *argument, const double *totals) {
+    const NormalizeSums *job = argument;
+    const Norm *norm = &job->norm;
+    for (Index at = 0; at < norm->channels; at++) {
+        job->sum[at] = (float)totals[at];
+        job->weighted_sum[at] = (float)(totals[padded(norm->channels) + at] / __builtin_sqrt(norm->variance[at] + norm->epsilon));
+    }
+}
+
+EXPORTED void singa_normalize_sums(Context *context, const NormalizeSums *job) {
+    const Norm *norm = &job->norm;
+    Index slope_floats = job->slope ? formula_floats(job->slope) + formula_rows(norm) * norm->channels : 0;
+    sum_columns(context, &(ColumnSums){.rows = norm->rows, .width = 2 * padded(norm->channels), .job = job,
+                                       .cycles_a_row = row_cycles(norm, job->slope),
+                                       .workspace_floats = CHANNEL_VECTORS * padded(norm->channels) + slope_floats,
+                                       .prepare = prepare_sums, .add_rows = add_gradients, .finish = store_gradient_sums});
+}
+
+typedef struct {
+    Norm norm;
+    const float *dy;
+    const uint8_t *mask;
+    const float *sum, *weighted_sum;
+    float *dx;
+    Index count;
+} NormalizeGradient;
+
+static void pass_back_part(const void *argument, Index task, float *workspace) {
+    const Job *job = argument;
+    const NormalizeGradient gradient = *(const NormalizeGradient *)job->arguments;
+    Index width = gradient.norm.channels;
+    Channels channels = prepare_channels(&gradient.norm, workspace);
+    float *offsets = workspace + CHANNEL_VECTORS * padded(width), *slopes = offsets + padded(width);
+    for (Index at = 0; at < width; at += LANES) {
+        Vector weighted_sum = load_some(gradient.weighted_sum + at, width - at);
+        store(offsets + at, load_some(gradient.sum + at, width - at) / (float)gradient.count);
+        store(slopes + at, weighted_sum * load(channels.inverse_deviation + at) / (float)gradient.count);
+    }
+    Range rows = part_of(up_to(gradient.norm.rows), 1, job->tasks, task);
+    for (Index row = rows.start; row < rows.stop; row++)
+        for (Index at = 0; at < width; at += LANES) {
+            Index count = width - at, start = row * width;
+            Vector dy = load_some(gradient.dy + start + at, count);
+            if (gradient.mask) dy = masked(dy, gradient.mask + row * mask_bytes(&gradient.norm), at, count);
+            Vector through_moments = centred(&channels, gradient.norm.x + start, at, count) * load(slopes + at) + load(offsets + at);
+            store_some(gradient.dx + start + at, (dy - through_moments) * load(channels.scale + at), count);
+        }
+}
+
+EXPORTED void singa_normalize_gradient(Context *context, const NormalizeGradient *gradient) {
+    const Norm *norm = &gradient->norm;
+    Job job = {gradient, task_count(context, norm->rows * row_cycles(norm, NULL), norm->rows)};
+    run_tasks(context, pass_back_part, &job, job.tasks, (CHANNEL_VECTORS + 2) * padded(norm->channels));
+}
