@@ -2,12 +2,10 @@
 
 import importlib
 import io
-import logging
 import os
 import pkgutil
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 import click
 
@@ -51,8 +49,12 @@ def _command_modules() -> dict[str, str]:
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, message="singa %(version)s")
-def group() -> None:
+@click.pass_context
+def group(context: click.Context) -> None:
     """Train neural nets from a YAML job. To begin: singa train quickstart"""
+    from singa_cli.log_notices import showing_logs  # Here, so that `singa --help` does not wait for logging.
+
+    context.with_resource(showing_logs())
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -63,8 +65,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        with _showing_logs():
-            return _run(arguments)
+        return _run(arguments)
     except BrokenPipeError:
         return _FAILED
     finally:
@@ -122,27 +123,3 @@ def _describe_usage(error: click.ClickException) -> str:
 def _describe_system_error(error: OSError) -> str:
     place = f"{error.filename}: " if error.filename else ""
     return f"{place}{error.strerror or error}."
-
-
-class _Notices(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        label = "Warning" if record.levelno >= logging.WARNING else ""
-        try:
-            terminal.notice(record.getMessage(), label=label, style="yellow")
-        except OSError:  # A terminal that has gone away must not stop a run from saving.
-            return
-
-
-@contextmanager
-def _showing_logs() -> Iterator[None]:
-    handler = _Notices()
-    levels = {logger: logger.level for logger in map(logging.getLogger, ("singa", "singa_cli"))}
-    for logger in levels:
-        logger.addHandler(handler)
-        logger.setLevel(logging.INFO)
-    try:
-        yield
-    finally:
-        for logger, level in levels.items():
-            logger.removeHandler(handler)
-            logger.setLevel(level)

@@ -2,7 +2,7 @@
 
 BYTES = 2 * 2**20
 """Of one file, and of all the text in a job once its aliases are expanded."""
-VALUES = 100_000
+VALUES = 50_000
 """Keys and values, over all of a job's files, with aliases expanded."""
 NESTING = 64
 FILES = 16

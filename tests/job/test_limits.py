@@ -24,7 +24,7 @@ RUNAWAYS = {
     "long aliases": doubling("x" * 1_000_000, 10),
     "deep aliases": "a0: &a0 x\n" + "\n".join(f"a{n + 1}: &a{n + 1} [*a{n}]" for n in range(100)),
     "values": "seed: [" + "1," * 1_000_000 + "]",
-    "layers": "net: {layers: [" + "relu," * 50_000 + "]}",
+    "layers": "net: {layers: [" + "relu," * 10_000 + "]}",
     "repeats": "net: {layers: [{type: sequence, repeat: 99, layers: [{type: sequence, repeat: 99, layers: relu}]}]}",
 }
 
