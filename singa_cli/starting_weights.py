@@ -1,14 +1,14 @@
 """The weights that a new run starts from: the initializers', and those of `net.weights`."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from singa.datasets.matching import listing
 from singa.datasets.split import Split
-from singa.engine.arrays import Array, Weights
+from singa.engine.arrays import Array, Shape, Weights
 from singa.engine.errors import UserError, UserErrors
 from singa.engine.formats.snapshot import is_snapshot, read_snapshot
 from singa.engine.formats.tensors import read_tensors
@@ -40,7 +40,7 @@ def given_weights(lesson: Lesson, parameters: Sequence[Parameter]) -> Weights:
     if lesson.net.weights is None:
         return {}
     try:
-        tensors, outputs = _read(lesson.net.weights)
+        tensors, outputs = _read(lesson.net.weights, {one.name: one.shape for one in parameters})
     except UserError as error:
         raise UserError(str(error), _KEY) from error
     return _match(lesson.net.weights, tensors, parameters, same_outputs=outputs in (None, lesson.data.outputs))
@@ -54,21 +54,29 @@ def _as_the_net_sees(train: Split, count: int, data: Preprocessing) -> Array:
     return pictures
 
 
-def _read(location: str) -> tuple[Weights, tuple[str, ...] | None]:
-    """The tensors, and the classes that they were trained for if the file says."""
+def _read(location: str, shapes: Mapping[str, Shape]) -> tuple[Weights, tuple[str, ...] | None]:
+    """The tensors under our names, and the classes that they were trained for if the file says."""
+    from singa.engine.formats.singa.weights import data_file, imported_weights, kind_of_weights, read_singa_weights
+
     if location.startswith(pretrained.PREFIX):
         return read_tensors(pretrained.fetch_pretrained(location).weights)[0], None
-    path = resolve_snapshot(Path(location))
-    if not is_snapshot(path):
-        return read_tensors(path)[0], None
-    snapshot = read_snapshot(path)
-    return snapshot.tensors, tuple(snapshot.facts["classes"])
+    path = resolve_snapshot(data_file(Path(location)))
+    if path.is_file() and kind_of_weights(path):
+        return read_singa_weights(path).for_net(shapes, location), None
+    if is_snapshot(path):
+        snapshot = read_snapshot(path)
+        # A slash marks what is no weight, such as the optimizer's state.
+        weights = {name: array for name, array in snapshot.tensors.items() if "/" not in name}
+        return weights, tuple(snapshot.facts["classes"])
+    tensors, metadata = read_tensors(path)
+    imported = imported_weights(path, tensors, metadata)
+    return imported.for_net(shapes, location) if imported else tensors, None
 
 
 def _match(location: str, tensors: Weights, parameters: Sequence[Parameter], same_outputs: bool) -> Weights:
     """Pairs tensors with parameters by name, and reports every one that is left over on either side."""
     # PyTorch counts batches for a form of batch norm that has no counterpart here.
-    offered = {name: array for name, array in tensors.items() if "/" not in name and "num_batches_tracked" not in name}
+    offered = {name: array for name, array in tensors.items() if "num_batches_tracked" not in name}
     if not any(parameter.name in offered for parameter in parameters):
         raise UserError(
             f"No tensor in {location} has a name of this net's. "
@@ -94,7 +102,7 @@ def _match(location: str, tensors: Weights, parameters: Sequence[Parameter], sam
         logger.warning("%s lacks %s, which start from their initializers.", location, listing(missing))
     if unused := sorted(offered.keys() - {parameter.name for parameter in parameters}):
         logger.warning("The net has no place for %s of %s.", listing(unused), location)
-    return {name: np.asarray(array, np.float32) for name, array in offered.items()}
+    return {name: np.asarray(array, np.float32, order="C") for name, array in offered.items()}
 
 
 def _head(parameters: Sequence[Parameter]) -> list[Parameter]:

@@ -64,14 +64,14 @@ def fields(message: bytes | memoryview, base: int) -> Iterator[Field]:
     view, position = memoryview(message), 0
     while position < len(view):
         start = position
-        tag, position = _varint(view, position, base)
+        tag, position = _read_varint(view, position, base)
         number, wire_type = tag >> 3, tag & 7
         if number == 0 or wire_type not in (VARINT, BYTES, *_WIDTHS):
             raise Damage(base + start, f"the byte {view[start]:#04x} starts no field")
         if wire_type in _WIDTHS:
             length = _WIDTHS[wire_type]
         else:
-            length, position = _varint(view, position, base)
+            length, position = _read_varint(view, position, base)
         if wire_type == VARINT:
             yield Field(number, wire_type, base + start, length, _NOTHING)
             continue
@@ -84,7 +84,7 @@ def fields(message: bytes | memoryview, base: int) -> Iterator[Field]:
         position = end
 
 
-def _varint(view: memoryview, start: int, base: int) -> tuple[int, int]:
+def _read_varint(view: memoryview, start: int, base: int) -> tuple[int, int]:
     if start < len(view) and view[start] < 0x80:
         return view[start], start + 1
     value = 0
@@ -111,14 +111,14 @@ def _run(view: memoryview, start: int, width: int) -> tuple[memoryview, int]:
 
 def integer_fields(number: int, values: Iterable[int]) -> bytes:
     """Unpacked, as SINGA writes shapes and labels."""
-    return b"".join(_encoded(number << 3 | VARINT) + _encoded(value) for value in values)
+    return b"".join(varint(number << 3 | VARINT) + varint(value) for value in values)
 
 
 def bytes_field(number: int, content: bytes) -> bytes:
-    return _encoded(number << 3 | BYTES) + _encoded(len(content)) + content
+    return varint(number << 3 | BYTES) + varint(len(content)) + content
 
 
-def _encoded(value: int) -> bytes:
+def varint(value: int) -> bytes:
     value %= 2**64
     encoded = bytearray()
     while value >= 0x80:
