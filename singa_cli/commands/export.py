@@ -1,0 +1,37 @@
+"""`singa export`."""
+
+from pathlib import Path
+
+import click
+
+from singa_cli import terminal
+from singa_cli.options import json_option, plugin_option
+
+
+@click.command()
+@click.argument("snapshot", type=click.Path(path_type=Path))
+@click.argument("output", type=click.Path(path_type=Path))
+@click.option(
+    "--format",
+    "format_name",
+    type=click.Choice(["onnx", "safetensors", "singa"], case_sensitive=False),
+    help="The default follows OUTPUT's ending: .onnx, .safetensors or .bin.",
+)
+@plugin_option
+@json_option
+def command(snapshot: Path, output: Path, format_name: str | None, as_json: bool) -> None:
+    """Write a trained net for other programs.
+
+    SNAPSHOT is a file or a run folder. onnx is the whole net, with its normalisation. safetensors is the weights
+    alone, as PyTorch lays them out, and singa is the same for Apache SINGA.
+    """
+    from singa_cli.exporting import export
+
+    result = export(snapshot, output, format_name)
+    if as_json:
+        terminal.print_json(vars(result))
+        return
+    files = " and ".join(map(str, result.files))
+    terminal.print_text(f"Wrote {files} ({terminal.format_bytes(result.bytes)}) from {result.snapshot}")
+    if result.difference is not None:
+        terminal.print_text(f"onnxruntime agrees with singa: the largest difference is {result.difference:.1g}")

@@ -1,0 +1,109 @@
+"""`singa export` from start to end."""
+
+import logging
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+import safetensors.numpy
+
+from singa.engine.devices.reference import ReferenceDevice
+from singa.engine.errors import UserError, import_extra
+from singa.engine.files import replacing
+from singa.engine.formats.snapshot import is_snapshot
+from singa.engine.formats.tensors import DamagedFileError
+from singa.engine.trainer.predictor import Inference, Predictor
+from singa_cli import __version__
+from singa_cli.outputs import prepare_output
+from singa_cli.trained import Trained, require_weights
+
+logger = logging.getLogger(__name__)
+
+_FORMAT_BY_ENDING = {".onnx": "onnx", ".safetensors": "safetensors", ".bin": "singa"}
+_SINGA_ENDINGS = (".bin", ".desc")
+
+
+@dataclass(frozen=True)
+class ExportResult:
+    snapshot: Path
+    format: str
+    files: list[Path]
+    bytes: int
+    difference: float | None
+    """The largest between onnxruntime's answers and ours. `None` if they were not compared."""
+
+
+def export(snapshot: Path, output: Path, format_name: str | None = None) -> ExportResult:
+    """Without a format, the output's ending decides."""
+    format_name = _choose_format(output, format_name)
+    if format_name == "onnx":
+        import_extra("onnx", "onnx", "Exporting to ONNX")
+    trained = Trained.open(snapshot)
+    for path in _files(output, format_name):
+        prepare_output(path, trained)
+        _spare_snapshots(path)
+    job = trained.job
+    inference = Inference(job.net, trained.record.preprocessing, job.evaluation, 1, ReferenceDevice())
+    require_weights(trained.path, trained.weights, inference.net.parameters)
+    weights = {parameter.name: trained.weights[parameter.name] for parameter in inference.net.parameters}
+
+    files, difference = [output], None
+    if format_name == "onnx":
+        difference = _write_onnx(output, trained, inference)
+    elif format_name == "safetensors":
+        with replacing(output) as file:
+            file.write(safetensors.numpy.save(weights, {"format": "pt"}))
+    else:
+        from singa.engine.formats.singa import write_snapshot
+
+        files = write_snapshot(output, weights)
+    return ExportResult(trained.path, format_name, files, sum(file.stat().st_size for file in files), difference)
+
+
+def _choose_format(output: Path, chosen: str | None) -> str:
+    implied = _FORMAT_BY_ENDING.get(output.suffix.lower())
+    name = chosen or implied
+    if name is None:
+        raise UserError(
+            f"{output} does not say which format to write. End it in .onnx, .safetensors or .bin (Apache SINGA's), "
+            "or give --format."
+        )
+    if name not in _FORMAT_BY_ENDING.values():
+        raise UserError(f"There is no format '{name}'. Use {', '.join(_FORMAT_BY_ENDING.values())}.")
+    if implied not in (None, "singa", name):  # Files of every kind are called .bin.
+        raise UserError(f"{output} is named as {implied}, but --format says {name}. Change one of them.")
+    return name
+
+
+def _files(output: Path, format_name: str) -> list[Path]:
+    """SINGA's format is a pair, named by either file or by what comes before their endings."""
+    if format_name != "singa" or not output.name:
+        return [output]
+    prefix = output.stem if output.suffix in _SINGA_ENDINGS else output.name
+    return [output.with_name(prefix + ending) for ending in _SINGA_ENDINGS]
+
+
+def _spare_snapshots(output: Path) -> None:
+    with suppress(DamagedFileError):
+        if output.is_file() and is_snapshot(output):
+            raise UserError(f"{output} is a snapshot, and must not be overwritten. Choose another name.")
+
+
+def _write_onnx(output: Path, trained: Trained, inference: Inference) -> float | None:
+    from singa.engine.formats.onnx.model import onnx_model
+
+    data, difference = trained.record.preprocessing, None
+    model = onnx_model(inference, trained.weights, data, __version__)
+    if find_spec("onnxruntime"):
+        import_extra("onnxruntime", "onnx", "Checking the export")
+        from singa.engine.formats.onnx.checking import check_model
+
+        predictor = Predictor(inference)
+        predictor.load(trained.weights)
+        difference = check_model(model, predictor, data)
+    else:
+        logger.info("The export is not checked, as onnxruntime is not installed.")
+    with replacing(output) as file:
+        file.write(model)
+    return difference

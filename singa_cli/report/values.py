@@ -1,0 +1,35 @@
+"""Predicted against true values, for regression."""
+
+import numpy as np
+
+from singa.engine.arrays import Array
+from singa.engine.trainer.evaluation import Evaluation
+from singa_cli.report.charts import Axis, Chart
+from singa_cli.report.markup import Html, card, number_text, section, tag
+
+MOST_DOTS = 1500
+MOST_VALUES = 9
+_HEIGHT = 320
+
+
+def section_of(evaluation: Evaluation) -> Html:
+    data = evaluation.lesson.data
+    said, true = data.in_target_units(evaluation.outputs), evaluation.targets.astype(np.float64)
+    cards = [_card(name, true[:, place], said[:, place]) for place, name in enumerate(data.outputs[:MOST_VALUES])]
+    note = "A perfect net would put every dot on the dashed line."
+    if len(true) > MOST_DOTS:
+        note += f" The dots are {MOST_DOTS:,} of the {len(true):,} samples."
+    if len(data.outputs) > MOST_VALUES:
+        note += f" These are the first {MOST_VALUES} of {len(data.outputs):,} values."
+    return section("Predicted against true", note, tag("div", *cards, class_="charts few"))
+
+
+def _card(name: str, true: Array, said: Array) -> Html:
+    shown = np.linspace(0, len(true) - 1, min(len(true), MOST_DOTS)).astype(int)
+    axis = Axis.around(np.concatenate([true[shown], said[shown]]))
+    chart, ends = Chart(axis, axis, _HEIGHT), [axis.low, axis.high]
+    marks = chart.line(ends, ends, "guide"), chart.dots(true[shown], said[shown], "dots cloud train")
+    squared_error = float(np.square(said - true).mean())
+    explained = f" · R² {1 - squared_error / true.var():.3f}" if true.var() else ""
+    figures = tag("div", f"RMSE {number_text(squared_error**0.5)}{explained}", class_="legend")
+    return card(name, figures, chart.svg(f"Predicted against true {name}", "true value", *marks))
