@@ -90,7 +90,7 @@ class Scope:
 
     def output_count(self) -> int:
         """How many classes or values the data has. Only the last layer with filters may ask."""
-        self.trace.sized_by_data = self
+        self.trace.sized_by_data = self.trace.sized_by_data or self
         return self.trace.output_count
 
     def parameter(
@@ -106,9 +106,8 @@ class Scope:
     ) -> Value:
         """Declares `LAYER.tensor`, a vector, matrix or filter in PyTorch's layout, and returns the value to read."""
         name, is_filter = f"{self.name}.{tensor}", len(shape) > 1
-        if is_filter and self.trace.sized_by_data not in (None, self):
-            early = self.trace.sized_by_data
-            assert early is not None
+        early = self.trace.sized_by_data
+        if is_filter and early is not None and early is not self:
             raise UserError(f"Layer '{early.name}' needs `units`: the data supplies it only to the last.", early.key)
         if math.prod(shape) > MOST_ELEMENTS:
             raise UserError(f"its {tensor} of shape {shape} is too large for any device.")

@@ -1,0 +1,100 @@
+"""singa from Python. These names are stable; everything else in the package is internal.
+
+    from singa_cli import api
+
+    result = api.train("quickstart", ["train.epochs=2"])
+    print(api.evaluate(result.run).metrics)
+
+Mistakes raise `UserError`, and failures `RunError`. Notices go to the `singa` and `singa_cli` loggers.
+"""
+
+import os
+import signal
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from singa.engine.errors import RunError, SingaError, UserError
+from singa.engine.graph import expression as maths
+from singa.engine.graph.core import Graph, Value
+from singa.engine.graph.expression import Expression
+from singa.engine.graph.ops.elementwise import elementwise
+from singa.engine.initializers import Blank, Initializer
+from singa.engine.layers.activations import Activation
+from singa.engine.layers.base import Layer
+from singa.engine.layers.scope import Scope
+from singa.engine.losses import Loss
+from singa.engine.metrics import Metric, Outcomes
+from singa.engine.net import Model
+from singa.engine.updater.base import Optimizer
+from singa.engine.updater.penalties import Constraint, Regularizer
+from singa.engine.updater.schedules import Clock, Schedule
+from singa.engine.updater.update import Update
+from singa_cli import evaluating, plugins, predicting
+from singa_cli.evaluating import EvaluationResult
+from singa_cli.job.loader import load_job
+from singa_cli.predicting import Prediction
+from singa_cli.runs import training
+from singa_cli.runs.training import TrainingResult
+
+__all__ = [
+    "Activation", "Blank", "Clock", "Constraint", "EvaluationResult", "Expression", "Graph", "Initializer", "Layer",
+    "Loss", "Metric", "Model", "Optimizer", "Outcomes", "Prediction", "Regularizer", "RunError", "Schedule", "Scope",
+    "SingaError", "TrainingResult", "Update", "UserError", "Value",
+    "elementwise", "evaluate", "initializer", "layer", "load_plugin", "maths", "predict", "train",
+]  # fmt: skip
+
+PathName = str | os.PathLike[str]
+
+
+def train(
+    job: PathName | Mapping[str, Any],
+    overrides: Sequence[str] = (),
+    *,
+    out: PathName | None = None,
+    device: str | None = None,
+    restart: bool = False,
+) -> TrainingResult:
+    """Trains a job, or continues its run, as `singa train` does. A job may also be a mapping of its keys.
+
+    On Ctrl-C, SIGTERM, SIGHUP or SIGUSR1 the run is saved, and the signal then takes its usual course.
+    """
+    settings = [*_several(overrides), *([f"device={device}"] if device else [])]
+    loaded = load_job(job if isinstance(job, str | Mapping) else Path(job), settings)
+    result = training.train(loaded, None if out is None else Path(out), restart)
+    if result.signal is not None:
+        signal.raise_signal(result.signal)
+    return result
+
+
+def evaluate(
+    snapshot: PathName, data: PathName | None = None, *, split: str | None = None, device: str | None = None
+) -> EvaluationResult:
+    """Measures a snapshot or a run folder on labelled data, as `singa eval` does."""
+    return evaluating.evaluate(Path(snapshot), None if data is None else os.fspath(data), split, device, None)
+
+
+def predict(
+    snapshot: PathName, inputs: PathName | Sequence[PathName], *, top: int | None = None, device: str | None = None
+) -> list[Prediction]:
+    """One prediction for each picture, row or array sample of the inputs, as `singa predict` gives."""
+    return predicting.predict(Path(snapshot), _several(inputs), top, device, None)
+
+
+def load_plugin(file: PathName) -> None:
+    """Runs a Python file that declares parts, as `--plugin` does."""
+    plugins.load_file(Path(file))
+
+
+def layer(type: str, **keys: Any) -> Layer:
+    """A layer as a job would name it, for a model of your own: `layer("conv", filters=8)`."""
+    return Layer.member(type).model_validate(keys)
+
+
+def initializer(type: str, **keys: Any) -> Initializer:
+    """An initializer as a job would name it, for a layer of your own: `initializer("constant", value=1)`."""
+    return Initializer.member(type).model_validate(keys)
+
+
+def _several(given: PathName | Sequence[PathName]) -> list[str]:
+    return [os.fspath(given)] if isinstance(given, str | os.PathLike) else [os.fspath(each) for each in given]

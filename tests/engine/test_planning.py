@@ -1,0 +1,85 @@
+"""Fusion, scheduling and the memory plan, on whole training steps."""
+
+import itertools
+from collections import Counter
+
+import pytest
+
+from singa.datasets.synthetic import RandomBatches, plain_preprocessing
+from singa.engine.devices.reference import ReferenceDevice
+from singa.engine.graph.ops.convolution import ConvolutionGradient
+from singa.engine.graph.ops.elementwise import Elementwise
+from singa.engine.graph.schedule import run_early
+from singa.engine.trainer.step import Stage
+from singa_cli.job.loader import load_job
+from singa_cli.preparation import prepare_feed
+
+FIRST = Stage(0, True)
+
+
+def prepared(job, *overrides):
+    data = plain_preprocessing((32, 32, 3), "classification", tuple("0123456789"))
+    return prepare_feed(load_job(job, overrides).job, data, 4, RandomBatches(data, 4), ReferenceDevice())
+
+
+def ops(graph):
+    return Counter(type(node.op).__name__ for node in graph.nodes)
+
+
+@pytest.fixture(scope="module")
+def resnet():
+    return prepared("cifar10-resnet18")
+
+
+def test_activations_and_sums_of_a_resnet_are_all_fused(resnet):
+    nodes = resnet.plan.graphs[FIRST].nodes
+    assert [
+        node.label
+        for node in nodes
+        if isinstance(node.op, Elementwise) and node.output().rows > 4 and not node.output().persistent
+    ] == []
+
+
+def test_inference_folds_batch_norm_into_the_filters(resnet):
+    (graph,) = resnet.inference.plan.graphs.values()
+    # One add + ReLU for each of the eight blocks, and the copy of the outputs.
+    assert ops(graph) == {"Gather": 1, "Convolution": 21, "Elementwise": 9, "AveragePool": 1}
+
+
+def test_frozen_layers_cost_no_backward_pass():
+    graph = prepared("cifar10-resnet18", "net.freeze=[conv1, bn1, layer*]").plan.graphs[FIRST]
+    (gradient,) = (node for node in graph.nodes if isinstance(node.op, ConvolutionGradient))
+    assert (gradient.label, gradient.outputs[0]) == ("fc", None)
+    assert "Normalize" not in ops(graph)
+
+
+def test_live_values_never_share_memory(resnet):
+    nodes, plan = resnet.plan.graphs[FIRST].nodes, resnet.plan.memory[FIRST]
+    born = {value: index for index, node in enumerate(nodes) for value in node.writes if not value.persistent}
+    dies = {value: index for index, node in enumerate(nodes) for value in node.values}
+    span = {value: (offset, offset + resnet.device.storage_bytes(value)) for value, offset in plan.offsets.items()}
+    for first, second in itertools.combinations(born, 2):
+        if span[first][0] < span[second][1] and span[second][0] < span[first][1] and born[second] <= dies[first]:
+            node = nodes[born[second]]
+            assert dies[first] == born[second]
+            assert span[first] == span[second]
+            assert any(
+                (node.outputs[out], node.inputs[into]) == (second, first) for out, into in node.op.overwrites(node)
+            )
+    assert plan.total_bytes < sum(end - start for start, end in span.values())
+
+
+def test_an_early_update_still_follows_every_reader_of_its_weight(resnet):
+    graph = resnet.plan.graphs[FIRST]
+    moved = run_early(graph, lambda node: isinstance(node.op, Elementwise) and node.output().persistent).nodes
+
+    def history(nodes):
+        """For each read, which node wrote the value last."""
+        writer, seen = {}, set()
+        for node in nodes:
+            seen.update((node, value, writer.get(value)) for value in node.reads)
+            writer.update(dict.fromkeys(node.writes, node))
+        return seen
+
+    assert moved != graph.nodes
+    assert history(moved) == history(graph.nodes)
