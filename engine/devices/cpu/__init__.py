@@ -6,6 +6,7 @@ import mmap
 import platform
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -91,7 +92,8 @@ class CpuDevice(Device):
     def record(self, launches: Sequence[Launch]) -> Launch:
         joined: list[Launch] = []
         for ours, group in itertools.groupby(launches, lambda launch: isinstance(launch, Launches)):
-            joined += [Launches.joined([part for part in group if isinstance(part, Launches)])] if ours else group
+            run = list(group)
+            joined += [Launches.joined(cast(list[Launches], run))] if ours else run
         return joined[0] if len(joined) == 1 else super().record(joined)
 
 

@@ -64,10 +64,23 @@ def _layer(window: Window, source: Value, filters: Value, result: Value) -> list
     return [*_window(window, source, result), groups, filters.channels, filters.shape[0] // groups]
 
 
+def _winograd_pays(window: Window, filters: Value, gradient_or_result: Value, tiled: Value) -> bool:
+    """Counts multiplications, with a transform of one channel of one tile, or of one filter, as 250 of them."""
+    if window.kernel not in ((3, 3), (5, 5)) or {*window.stride, *window.dilation, filters.filter_groups} != {1}:
+        return False
+    batch, height, width, _ = tiled.nhwc
+    side, inputs, outputs = 7 - window.kernel[0], filters.channels, filters.shape[0]
+    tiles = batch * math.ceil(height / side) * math.ceil(width / side)
+    transforms = tiles * (inputs + outputs) + inputs * outputs
+    return 36 * tiles * inputs * outputs + 250 * transforms < 0.9 * gradient_or_result.rows * filters.size
+
+
 @lowers(Convolution)
 def _convolution(op: Convolution, node: Node, target: Target) -> list[Call]:
     source, filters, result = node.input(0), node.input(1), node.output()
     kernel = "depthwise" if is_depthwise(filters) else "convolution"
+    if target.winograd and _winograd_pays(op.window, filters, result, result):
+        kernel = "winograd"
     return [Call(kernel, [*_layer(op.window, source, filters, result), *node.inputs, result, op.relu])]
 
 
@@ -81,6 +94,8 @@ def _convolution_gradient(op: ConvolutionGradient, node: Node, target: Target) -
         return calls
     if is_depthwise(filters):
         kernels = ["depthwise_gradient"]
+    elif target.winograd and _winograd_pays(op.window, filters, gradient, like_source):
+        kernels = ["winograd_gradient"]
     else:
         kernels = ["input_gradient"] * bool(source_gradient) + ["filter_gradient"] * bool(filter_gradient)
     fields = [*_layer(op.window, like_source, filters, gradient), *node.inputs, source_gradient, filter_gradient]
