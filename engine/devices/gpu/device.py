@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from singa.engine.graph.core import ITEM_BYTES, Graph, Node, Value
 BoundArgument = Buffer | np.generic | None
 """A tensor, a number of its parameter's type, or an absent tensor."""
 
-_NUMBER_TYPES: dict[str, type[np.generic]] = {
+_NUMBER_TYPES: dict[str, Callable[[float], np.generic]] = {
     "int": np.int32,
     "FIXED": np.int32,
     "uint": np.uint32,
@@ -82,5 +82,5 @@ class GpuDevice(Device):
             elif isinstance(given := call.arguments[parameter.name], Value):
                 bound.append(buffers[given])
             else:
-                bound.append(None if given is None else np.array(given, _NUMBER_TYPES[parameter.kind])[()])
+                bound.append(None if given is None else _NUMBER_TYPES[parameter.kind](given))
         return bound

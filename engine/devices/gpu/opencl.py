@@ -20,6 +20,8 @@ from singa.engine.errors import RunError, UserError, import_extra
 from singa.engine.graph.core import Node, Value
 
 CPU_HARDWARE = Hardware(resident_groups=64, is_gpu=False)
+SELF_CACHING_PLATFORMS = ("Portable Computing Language",)
+"""PoCL would compile every kernel a second time to hand out its binary."""
 MOST_QUEUED_REPLAYS = 8
 """Drivers queue without limit, and each waiting launch holds host memory."""
 LARGEST_QUEUED_WRITE = 256 << 20
@@ -51,7 +53,7 @@ class Session:
         if kernel not in self._programs:
             with _failures(f"compiling {kernel.name}"), warnings.catch_warnings():
                 warnings.simplefilter("ignore", self.cl.CompilerWarning)
-                self._programs[kernel] = self._build(kernel.source("opencl"))
+                self._programs[kernel] = self.build(kernel.source("opencl"))
         function = self.cl.Kernel(self._programs[kernel], kernel.name)
         flat: list[object] = []
         for given in arguments:
@@ -68,10 +70,9 @@ class Session:
 
         return launch
 
-    def _build(self, source: str) -> Any:
+    def build(self, source: str) -> Any:
         handle = self.handle
-        # PoCL keeps a cache of its own, and would compile every kernel a second time to hand out its binary.
-        if "Portable Computing Language" in handle.platform.name:
+        if handle.platform.name in SELF_CACHING_PLATFORMS:
             return self.cl.Program(self.context, source).build(cache_dir=False)
         key = f"{handle.platform.version}\n{handle.name}\n{handle.driver_version}\n{source}"
         if (binary := cache.recall(key)) is not None:

@@ -31,3 +31,11 @@ class MaxPoolGradientOf(Op):
 
     window: Window
     formula: Expression
+
+
+@dataclass(frozen=True)
+class NormalizeBoth(Op):
+    """`Normalize`, whose skip is followed by a mean, variance, weight and bias that normalise it first."""
+
+    epsilon: float
+    activation: Expression | None

@@ -1,23 +1,24 @@
-"""The GPUs' own passes. A launch costs microseconds however little it does, so most of them save launches."""
+"""The GPUs' own passes: what they refuse, and what they join to save a launch or a pass over memory."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import pairwise
 
 from singa.engine.devices.gpu.layout import has_whole_vectors, stored_size
 from singa.engine.devices.gpu.lowering import LOWERINGS
-from singa.engine.devices.gpu.lowering.elementwise import Form
-from singa.engine.devices.gpu.ops import ElementwiseMany, MaxPoolGradientOf, MaxPoolThen
+from singa.engine.devices.gpu.merging import merge_formulas
+from singa.engine.devices.gpu.ops import MaxPoolGradientOf, MaxPoolThen, NormalizeBoth
 from singa.engine.errors import UserError
 from singa.engine.graph.core import Graph, Node, Value
 from singa.engine.graph.expression import Expression, operand, operands_of
 from singa.engine.graph.fusion import apply_rule, formula_of
-from singa.engine.graph.ops.elementwise import Elementwise
+from singa.engine.graph.ops.batch_norm import Normalize
+from singa.engine.graph.ops.elementwise import Elementwise, Sum
 from singa.engine.graph.ops.feeding import Fetch, Gather, Record
 from singa.engine.graph.ops.pooling import MaxPool, MaxPoolGradient
 from singa.engine.graph.ops.sample_norm import LogSoftmax, LogSoftmaxGradient
 from singa.engine.graph.ops.shape import Repack
+from singa.engine.graph.schedule import prune
 
 MOST_ELEMENTS = 2**31 - 2**16
 """Kernels count in int32, and the last group's threads count a little past the end."""
@@ -27,10 +28,10 @@ def optimize(graph: Graph, device: str) -> Graph:
     graph = graph.with_nodes(new for node in graph.nodes for new in _with_whole_vectors(node))
     for node in graph.nodes:
         _check(node, device)
-    for rule in (_fold_casts, _fold_into_pooling):
+    graph = _softmax_before_casts(graph)
+    for rule in (_cast_in_softmax_gradient, _normalize_skip, _fold_into_pooling):
         graph = apply_rule(graph, rule, ())
-    runs = groupby(graph.nodes, lambda node: isinstance(node.op, Elementwise))
-    return graph.with_nodes(node for is_formula, run in runs for node in (_merged(list(run)) if is_formula else run))
+    return merge_formulas(graph)
 
 
 def _stores_and_tables(node: Node) -> Sequence[Value]:
@@ -40,9 +41,19 @@ def _stores_and_tables(node: Node) -> Sequence[Value]:
     return node.reads if isinstance(node.op, Fetch) else node.writes if isinstance(node.op, Record) else ()
 
 
+def _mixes_filter_and_channels(node: Node) -> bool:
+    """A grouped filter's rows are not whole vectors."""
+    terms = operands_of(node.op.formulas) if isinstance(node.op, Elementwise) else []
+    by_entry = {node.inputs[term.index] for term in terms if term.entry is not None}
+    whole = [value for value in node.values if value.size > 1 and value not in by_entry]
+    return any(value.filter_groups > 1 for value in whole) and any(len(value.shape) == 1 for value in whole)
+
+
 def _check(node: Node, device: str) -> None:
     if type(node.op) not in LOWERINGS:
         raise UserError(f"{node.label}: {device} has no {type(node.op).__name__}.")
+    if isinstance(node.op, Elementwise | Sum) and _mixes_filter_and_channels(node):
+        raise UserError(f"{node.label}: {device} cannot work on a grouped filter channel by channel.")
     for value in node.values:
         count = value.shape[0] if value in _stores_and_tables(node) else stored_size(value)
         if count > MOST_ELEMENTS:
@@ -80,13 +91,30 @@ def _is_cast(node: Node) -> bool:
     return node.op == Elementwise((operand(0),)) and node.input(0).shape == node.output().shape
 
 
-def _fold_casts(graph: Graph, producer: Node, reader: Node) -> Sequence[Node] | None:
-    """The softmax kernels read and write any float type."""
-    if isinstance(reader.op, LogSoftmax) and _is_cast(producer):
-        return [replace(reader, inputs=producer.inputs)]
+def _softmax_before_casts(graph: Graph) -> Graph:
+    """The kernel reads any float type. Where others need the cast, it can then join the formulas that follow."""
+    nodes = list(graph.nodes)
+    for place, (cast, reader) in enumerate(pairwise(graph.nodes)):
+        if isinstance(reader.op, LogSoftmax) and _is_cast(cast) and reader.inputs == cast.outputs:
+            nodes[place : place + 2] = replace(reader, inputs=cast.inputs), cast
+    return prune(graph.with_nodes(nodes))
+
+
+def _cast_in_softmax_gradient(graph: Graph, producer: Node, reader: Node) -> Sequence[Node] | None:
     if isinstance(producer.op, LogSoftmaxGradient) and _is_cast(reader):
         return [replace(producer, outputs=reader.outputs)]
     return None
+
+
+def _normalize_skip(graph: Graph, producer: Node, reader: Node) -> Sequence[Node] | None:
+    """A projected shortcut is normalised as it is added, and never stored."""
+    first, second = producer.op, reader.op
+    if not (isinstance(first, Normalize) and isinstance(second, Normalize)) or first.epsilon != second.epsilon:
+        return None
+    if first.activation is not None or producer.inputs[5] is not None or reader.inputs[5] is not producer.output():
+        return None
+    inputs = reader.inputs[:5] + producer.inputs[:5]
+    return [replace(reader, op=NormalizeBoth(second.epsilon, second.activation), inputs=inputs)]
 
 
 def _plain_formula(node: Node) -> Expression | None:
@@ -108,30 +136,3 @@ def _fold_into_pooling(graph: Graph, producer: Node, reader: Node) -> Sequence[N
         inputs = (*producer.inputs, reader.input(1))
         return [replace(reader, op=MaxPoolGradientOf(reader.op.window, formula), inputs=inputs)]
     return None
-
-
-def _merged(run: Sequence[Node]) -> Iterator[Node]:
-    """Sorts neighbouring formulas into waves of independent ones, and joins those in a wave that share a kernel."""
-    if len(run) == 1:
-        yield from run
-        return
-    waves: defaultdict[int, defaultdict[Form, list[Node]]] = defaultdict(lambda: defaultdict(list))
-    written_in: dict[Value, int] = {}
-    read_in: dict[Value, int] = {}
-    for node in run:
-        after = [written_in.get(value, 0) for value in node.values] + [read_in.get(value, 0) for value in node.writes]
-        wave = 1 + max(after)
-        waves[wave][Form.of(node)].append(node)
-        written_in.update((value, wave) for value in node.writes)
-        read_in.update((value, max(wave, read_in.get(value, 0))) for value in node.reads)
-    for wave in sorted(waves):
-        for members in waves[wave].values():
-            yield members[0] if len(members) == 1 else _as_one(members)
-
-
-def _as_one(members: Sequence[Node]) -> Node:
-    inputs = dict.fromkeys(value for member in members for value in member.reads)
-    outputs = tuple(value for member in members for value in member.writes)
-    return Node(
-        ElementwiseMany(tuple(members)), tuple(inputs), outputs, f"{members[0].label} and {len(members) - 1} more"
-    )

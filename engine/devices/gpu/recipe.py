@@ -24,7 +24,8 @@ class Hardware:
 
     @staticmethod
     def gpu(processors: int) -> "Hardware":
-        return Hardware(4 * processors, True)
+        """Batch norm's kernels take up to 80 registers, so three groups fit a processor. More would run as a tail."""
+        return Hardware(3 * processors, True)
 
     def depth(self, wanted: int) -> int:
         """How many loads of each tensor a thread keeps in flight."""

@@ -77,7 +77,7 @@ def lower_forward(op: Convolution, node: Node, recipe: CudaRecipe, find: FindPla
         and _lower_fused(replace(problem, relu=op.relu), tensors, bias, recipe, find)
     ):
         return
-    plans = problem and find(problem)
+    plans = find(problem) if problem else None
     if plans is None:
         lower_convolution(op, node, recipe)
         return
@@ -108,7 +108,7 @@ def lower_backward(op: ConvolutionGradient, node: Node, recipe: CudaRecipe, find
 
     def added(result: int, tensors: Mapping[int, Value]) -> bool:
         problem = _problem(result, tensors, op.window)
-        plans = problem and find(problem)
+        plans = find(problem) if problem else None
         if plans is not None:
             recipe.add_plans(plans, tensors, result)
         return plans is not None

@@ -5,8 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from singa.engine.arrays import Array
 from singa.engine.devices.gpu.cuda.streams import mark
 
@@ -41,7 +39,7 @@ class Uploads:
         for start in range(0, content.nbytes, LARGEST_SLOT):
             piece = content[start : start + LARGEST_SLOT]
             slot, size = self._free_slot(piece.nbytes), piece.nbytes
-            np.frombuffer((ctypes.c_char * size).from_address(slot.pinned.ptr), np.uint8)[:] = piece
+            ctypes.memmove(slot.pinned.ptr, piece.ctypes.data, size)
             if is_busy and size >= LEAST_STAGED_BYTES and self._has_staging(slot):
                 staging = slot.staging.ptr
                 runtime.memcpyAsync(staging, slot.pinned.ptr, size, runtime.memcpyHostToDevice, self._copy_stream.ptr)

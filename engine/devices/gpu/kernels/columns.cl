@@ -2,7 +2,7 @@
 //
 // A group is `lanes` columns wide, so a thread keeps one column, and its channels' numbers stay in registers.
 // The rows are dealt out to `bands` of groups. Each band leaves partial sums, which a second launch adds up in a
-// fixed order. A thread has DEPTH rows in flight at once.
+// fixed order, unless there is only one band. A thread has DEPTH rows in flight at once.
 
 #define WALK \
   int tiles = (columns + lanes - 1) / lanes, height = THREADS / lanes, level = THREAD / lanes; \
@@ -18,41 +18,55 @@
 
 #define MASK_AT(i) (HAS(mask) ? AS(const uchar, mask)[i] : 255)
 
+// Adds up the threads' vectors, runs `finish` on each channel's sums `a` and `b`, and stores them for the band.
 // The odd stride keeps threads in different banks.
-#define STORE_BAND_SUMS(a, b) \
+#define STORE_BAND_SUMS(first_vector, second_vector, finish) \
   SHARED float shared[THREADS * 17]; \
   EACH(k, 8) { \
-    shared[THREAD * 17 + k] = LANE(a, k); \
-    if (HAS(second)) shared[THREAD * 17 + 8 + k] = LANE(b, k); \
+    shared[THREAD * 17 + k] = LANE(first_vector, k); \
+    if (HAS(second)) shared[THREAD * 17 + 8 + k] = LANE(second_vector, k); \
   } \
   BARRIER; \
-  for (int o = THREAD; o < min(lanes, columns - first_column) * 16; o += THREADS) { \
-    if (o % 16 >= 8 && !HAS(second)) continue; \
-    float sum = 0; \
-    for (int y = 0; y < height; y++) sum += shared[(y * lanes + o / 16) * 17 + o % 16]; \
-    (o % 16 < 8 ? AS(float, first) : AS(float, second))[(band * columns + first_column + o / 16) * 8 + o % 8] = sum; \
+  if (THREAD < min(lanes, columns - first_column) * 8) { \
+    int channel = first_column * 8 + THREAD; \
+    float a = 0, b = 0; \
+    for (int y = 0; y < height; y++) { \
+      int at = (y * lanes + THREAD / 8) * 17 + THREAD % 8; \
+      a += shared[at]; \
+      if (HAS(second)) b += shared[at + 8]; \
+    } \
+    finish \
+    AS(float, first)[band * columns * 8 + channel] = a; \
+    if (HAS(second)) AS(float, second)[band * columns * 8 + channel] = b; \
+  }
+
+// Turns the sums about a centre, `a` and `b`, into the mean and the variance.
+#define TO_MOMENTS { \
+    float offset = a / rows, variance = b / rows - offset * offset; \
+    a = AS(const float, centres)[channel] + offset; \
+    b = variance < 0 ? 0 : variance; \
   }
 
 KERNEL column_sums(IN(x), OUT(first), OUT(second), int rows, int columns, int lanes) {
   WALK
   Vector sum = splat(0);
   EACH_STRETCH EACH(d, DEPTH) sum += masked(LOAD(x, DOWNWARD(d)), IS_ROW(d) ? 255 : 0);
-  STORE_BAND_SUMS(sum, sum)
+  STORE_BAND_SUMS(sum, sum, ;)
 }
 
 // Sums about a centre, so that a large mean cannot cancel the variance. The centre is the median of three rows,
 // which one outlier cannot move.
 KERNEL moment_sums(IN(x), OUT(first), OUT(second), OUT(centres), int rows, int columns, int lanes) {
   WALK
-  Vector a = LOAD(x, column), b = LOAD(x, rows / 3 * columns + column), c = LOAD(x, rows / 3 * 2 * columns + column);
-  Vector centre = maximum(minimum(a, b), minimum(maximum(a, b), c)), sum = splat(0), squares = splat(0);
+  Vector p = LOAD(x, column), q = LOAD(x, rows / 3 * columns + column), r = LOAD(x, rows / 3 * 2 * columns + column);
+  Vector centre = maximum(minimum(p, q), minimum(maximum(p, q), r)), sum = splat(0), squares = splat(0);
   if (band == 0 && level == 0 && end) STORE(centres, column, centre);
   EACH_STRETCH EACH(d, DEPTH) {
     Vector offset = masked(LOAD(x, DOWNWARD(d)) - centre, IS_ROW(d) ? 255 : 0);
     sum += offset;
     squares += offset * offset;
   }
-  STORE_BAND_SUMS(sum, squares)
+  STORE_BAND_SUMS(sum, squares, if (bands == 1) TO_MOMENTS)
 }
 
 // One group a column. With `centres`, the totals become the mean and the variance.
@@ -74,23 +88,24 @@ KERNEL add_bands(IN(first), IN(second), IN(centres), OUT(first_total), OUT(secon
       a += shared[0][other];
       b += shared[1][other];
     }
-    if (HAS(centres)) {
-      float offset = a / rows, variance = b / rows - offset * offset;
-      a = AS(const float, centres)[channel] + offset;
-      b = variance < 0 ? 0 : variance;
-    }
+    if (HAS(centres)) TO_MOMENTS
     AS(float, first_total)[channel] = a;
     if (HAS(second)) AS(float, second_total)[channel] = b;
   }
 }
 
 // ACTIVATE and SLOPE replace the vector `z` with the activation of it, and with its slope there.
-#define INVERSE_DEVIATION masked(rsqrt(LOAD(variance, column) + epsilon), first_lanes(channels - 8 * column))
+#define INVERSE_ROOT(squares) masked(rsqrt(LOAD(squares, column) + epsilon), first_lanes(channels - 8 * column))
+#define INVERSE_DEVIATION INVERSE_ROOT(variance)
 
-KERNEL normalize_rows(IN(x), IN(mean), IN(variance), IN(weight), IN(bias), IN(skip), OUT(y), OUT(mask),
+// With `skip_mean`, the skip branch is normalised too.
+KERNEL normalize_rows(IN(x), IN(mean), IN(variance), IN(weight), IN(bias), IN(skip), IN(skip_mean), IN(skip_variance),
+                      IN(skip_weight), IN(skip_bias), OUT(y), OUT(mask),
                       int rows, int columns, int lanes, int channels, float epsilon) {
   WALK
   Vector centre = LOAD(mean, column), scale = INVERSE_DEVIATION * LOAD(weight, column), shift = LOAD(bias, column);
+  Vector skip_centre = LOAD(skip_mean, column), skip_scale = INVERSE_ROOT(skip_variance) * LOAD(skip_weight, column);
+  if (HAS(skip_bias)) shift += LOAD(skip_bias, column);
   EACH_STRETCH {
     Vector sources[DEPTH], skips[DEPTH];
     EACH(d, DEPTH) {
@@ -99,7 +114,7 @@ KERNEL normalize_rows(IN(x), IN(mean), IN(variance), IN(weight), IN(bias), IN(sk
     }
     EACH(d, DEPTH) {
       Vector z = (sources[d] - centre) * scale + shift;
-      if (HAS(skip)) z += skips[d];
+      if (HAS(skip)) z += HAS(skip_mean) ? (skips[d] - skip_centre) * skip_scale : skips[d];
       int positive = 0;
       EACH(k, 8) positive |= (LANE(z, k) > 0) << k;
       ACTIVATE
@@ -138,7 +153,7 @@ KERNEL normalize_sums(IN(dy), IN(more_dy), IN(mask), IN(x), IN(mean), IN(varianc
     EACH(d, DEPTH) if (IS_ROW(d)) STORE(passed, DOWNWARD(d), gradients[d]);
   }
   weighted = weighted * INVERSE_DEVIATION;
-  STORE_BAND_SUMS(sum, weighted)
+  STORE_BAND_SUMS(sum, weighted, ;)
 }
 
 KERNEL normalize_gradient(IN(dy), IN(mask), IN(x), IN(mean), IN(variance), IN(weight), IN(total), IN(weighted_total),

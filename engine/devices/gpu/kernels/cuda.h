@@ -6,7 +6,7 @@ typedef unsigned int uint;
 typedef long long Wide;
 
 #define KERNEL extern "C" __global__ void __launch_bounds__(THREADS)
-#define FUNCTION static __device__ __forceinline__
+#define FUNCTION __device__ __forceinline__
 #define GLOBAL
 #define LOCAL
 #define SHARED __shared__

@@ -20,7 +20,7 @@ KERNEL move_rows(IN(jobs), OUT(block0), OUT(block1), OUT(cursor), int job_count,
 #define PLACE \
   int i = ITEM; \
   if (i >= vectors) return; \
-  int column = i % columns, pixel = i / columns, px = pixel % width, py = pixel / width % height; \
+  int pixel = i / columns, px = pixel % width, py = pixel / width % height; \
   int sample = pixel / (width * height);
 
 // The pixel that stands in for a coordinate. `mirror` is 0 to repeat the edge, 1 to reflect, 2 to reflect the edge too.
@@ -34,6 +34,7 @@ KERNEL gather(IN(store), IN(placements), IN(scale), IN(shift), OUT(y), int vecto
               int height, int width, int stored_count, int stored_height, int stored_width, int stored_pitch,
               int placements_pitch, int mirror, int zeros) {
   PLACE
+  int column = i % columns;
   GLOBAL const int* p = AS(const int, placements) + sample * placements_pitch;
   int wanted_y = p[TOP] + py * p[ROW_STEP], iy = stand_in(wanted_y, stored_height, mirror);
   int wanted_x = p[LEFT] + px * p[COLUMN_STEP], ix = stand_in(wanted_x, stored_width, mirror);

@@ -3,6 +3,7 @@
 from singa.engine.devices.gpu.formulas import in_place
 from singa.engine.devices.gpu.lowering.registry import lowers
 from singa.engine.devices.gpu.lowering.sums import Walk, sum_rows
+from singa.engine.devices.gpu.ops import NormalizeBoth
 from singa.engine.devices.gpu.recipe import Recipe, named
 from singa.engine.graph.core import Node
 from singa.engine.graph.expression import RELU, derivative, operand
@@ -16,8 +17,11 @@ def _moments(op: Moments, node: Node, recipe: Recipe) -> None:
 
 
 @lowers(Normalize)
-def _normalize(op: Normalize, node: Node, recipe: Recipe) -> None:
-    arguments = named("x mean variance weight bias skip y mask epsilon", [*node.inputs, *node.outputs, op.epsilon])
+@lowers(NormalizeBoth)
+def _normalize(op: Normalize | NormalizeBoth, node: Node, recipe: Recipe) -> None:
+    of_skip = node.inputs[6:] or [None] * 4
+    arguments = named("x mean variance weight bias skip y mask epsilon", [*node.inputs[:6], *node.outputs, op.epsilon])
+    arguments |= named("skip_mean skip_variance skip_weight skip_bias", of_skip)
     macros = {
         "DEPTH": recipe.hardware.depth(2 if arguments["skip"] else 4),
         "ACTIVATE": in_place(op.activation),

@@ -10,11 +10,12 @@ from singa.engine.devices.gpu.source import THREADS
 from singa.engine.graph.core import Node, Value
 from singa.engine.graph.ops.elementwise import Sum, SumOfSquares
 
-WIDEST_TILE = 32
+NARROWEST_TILE, WIDEST_TILE = 2, THREADS // LANES
+"""In columns. Two 16-bit vectors fill a sector of the cache."""
 ROWS_PER_THREAD = 4
 """The least that pays for a thread's set-up."""
-MOST_ROWS_IN_ONE_BAND = 16
-"""Up to this many rows a thread, a second launch would cost more than the extra groups gain."""
+MOST_ROWS_IN_ONE_BAND = 2048
+"""Up to here a second launch would cost more than the extra groups gain."""
 STRETCH = 16 * THREADS
 
 
@@ -29,9 +30,9 @@ class Walk:
     @staticmethod
     def over(tensor: Value, hardware: Hardware, sums: bool = False) -> "Walk":
         width = columns(tensor)
-        if sums and tensor.rows <= THREADS * MOST_ROWS_IN_ONE_BAND:
-            lanes = THREADS * ROWS_PER_THREAD // tensor.rows
-            return Walk(tensor, max(1, min(lanes, width, WIDEST_TILE)), 1)
+        if sums and tensor.rows <= MOST_ROWS_IN_ONE_BAND:
+            lanes = max(NARROWEST_TILE, THREADS * ROWS_PER_THREAD // tensor.rows)
+            return Walk(tensor, min(lanes, width, WIDEST_TILE), 1)
         tiles = divide_up(width, WIDEST_TILE)
         lanes = divide_up(width, tiles)
         bands = divide_up(tensor.rows, THREADS // lanes * ROWS_PER_THREAD)
@@ -56,7 +57,7 @@ def sum_rows(
 ) -> None:
     """Runs a kernel that leaves one or two sums for each band, and adds up the bands."""
     walk = Walk.over(tensor, recipe.hardware, sums=True)
-    is_direct = walk.bands == 1 and centres is None
+    is_direct = walk.bands == 1
     parts = (
         totals if is_direct else [total and recipe.reserve(Value((walk.bands, tensor.channels))) for total in totals]
     )

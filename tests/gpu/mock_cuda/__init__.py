@@ -1,0 +1,26 @@
+"""A stand-in for CuPy and cuDNN, so that the cuda device runs end to end without a GPU.
+
+Device memory is host memory. The kernels' CUDA source is compiled as C++ for the host, and convolutions are NumPy.
+"""
+
+import shutil
+import sys
+from types import SimpleNamespace
+
+import pytest
+from gpu.mock_cuda.cudnn import Cudnn
+from gpu.mock_cuda.cupy import Cuda
+
+from singa.engine.devices.gpu.cuda import discovery
+
+
+def install(patch, capabilities=(90,), driver=12080):
+    """Returns the two mocks, whose attributes tests may set and inspect."""
+    if not shutil.which("c++") or sys.platform != "linux":
+        pytest.skip("The mock GPU needs Linux and a C++ compiler")
+    cuda = Cuda(capabilities)
+    mocks = SimpleNamespace(cuda=cuda, cudnn=Cudnn(cuda))
+    patch.setitem(sys.modules, "cupy", SimpleNamespace(cuda=cuda))
+    patch.setitem(sys.modules, "cudnn", mocks.cudnn)
+    patch.setattr(discovery, "driver_version", lambda: driver)
+    return mocks

@@ -1,0 +1,209 @@
+"""The Python of the cuda device, on the mock."""
+
+import sys
+
+import numpy as np
+import pytest
+from gpu import mock_cuda
+from gpu.mock_cuda.cudnn import PLANS
+
+from singa.engine.devices import open_device
+from singa.engine.devices.base import Buffer, DeviceOptions
+from singa.engine.devices.executable import Executable, Plan
+from singa.engine.devices.gpu import cuda
+from singa.engine.devices.gpu.cuda import uploads
+from singa.engine.errors import RunError, UserError
+from singa.engine.graph.core import Graph, Value
+from singa.engine.graph.ops.elementwise import assign
+from support.compare import Compiled, assert_matches_reference
+from support.op_cases import CASES
+
+COMPILING, HUGE, QUICK_BUT_VARYING, QUICKEST, PLAIN = range(len(PLANS))
+
+
+def opened(precision="bfloat16", **options):
+    return open_device("cuda", DeviceOptions(precision, **options))
+
+
+def plans_replayed(mocks, device, case="conv-3x3"):
+    compiled = Compiled(CASES[case], device)
+    device.synchronize()
+    mocks.cudnn.runs.clear()
+    compiled.run()
+    return [index for _, index in mocks.cudnn.runs]
+
+
+def accumulator(device, size):
+    """Each replay adds `term` to `total`."""
+    term, total, graph = Value((size,), persistent=True), Value((size,), persistent=True), Graph()
+    assign(graph, total, lambda old, new: old + new, total, term)
+    return Executable(Plan(device, {"add": graph})), term, total
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_op_matches_reference(mocks, name):
+    assert_matches_reference(CASES[name], opened())
+
+
+@pytest.mark.parametrize(
+    ("precision", "deterministic", "plan"),
+    [("bfloat16", False, QUICKEST), ("bfloat16", True, QUICKEST), ("tf32", False, QUICKEST), ("float32", False, PLAIN)],
+)
+def test_plans_suit_the_precision(mocks, precision, deterministic, plan):
+    assert plans_replayed(mocks, opened(precision, deterministic=deterministic)) == [plan] * 3
+
+
+def test_a_timed_choice_is_kept_but_never_used_by_a_deterministic_run(mocks, monkeypatch, tmp_path):
+    monkeypatch.setenv("SINGA_HOME", str(tmp_path))
+    mocks.cudnn.offer = lambda graph: [PLANS[PLAIN], PLANS[QUICK_BUT_VARYING], PLANS[QUICKEST]]
+    assert plans_replayed(mocks, opened()) == [2] * 3
+    mocks.cuda.get_elapsed_time = lambda start, end: pytest.fail("timed again")
+    assert plans_replayed(mocks, opened()) == [2] * 3
+    assert plans_replayed(mocks, opened(deterministic=True)) == [0] * 3
+
+
+@pytest.mark.parametrize("fused_bias", ["float32", "bfloat16", None])
+def test_bias_and_relu_are_fused_only_where_nothing_has_to_be_compiled(mocks, fused_bias):
+    mocks.cudnn.offer = lambda graph: PLANS if not graph.biases or graph.biases.data_type == fused_bias else PLANS[:1]
+    assert_matches_reference(CASES["dense-relu"], opened())
+    ran = {
+        (graph.biases and graph.biases.data_type, graph.rectifies) for graph, _ in mocks.cudnn.runs if graph.kind == "y"
+    }
+    assert ran == {(fused_bias, fused_bias is not None)}
+
+
+@pytest.mark.parametrize(("offered", "ran"), [([COMPILING], [0] * 3), ([HUGE], []), ([], [])])
+def test_without_a_ready_plan_cudnn_compiles_one_or_our_kernels_run(mocks, offered, ran):
+    mocks.cudnn.offer = lambda graph: [PLANS[index] for index in offered]
+    assert_matches_reference(CASES["conv-uneven"], opened())
+    assert plans_replayed(mocks, opened(), "conv-uneven") == ran
+
+
+@pytest.mark.parametrize("case", ["conv-one-channel", "conv-1x1", "conv-uneven", "conv-depthwise", "dense"])
+def test_odd_channel_counts_stay_on_cudnn(mocks, case):
+    assert plans_replayed(mocks, opened(), case) == [QUICKEST] * 3
+
+
+def test_planning_allocates_nothing(mocks):
+    compiled = Compiled(CASES["residual-blocks"], open_device("reference", DeviceOptions("bfloat16")))
+    assert Plan(opened(), compiled.executable.plan.graphs).total_bytes > 0
+    assert not mocks.cuda.blocks and not mocks.cuda.pinned
+
+
+def test_a_step_is_one_graph_and_host_launches_split_it(mocks):
+    device = opened()
+    executable, term, total = accumulator(device, 3)
+    executable.write(term, np.ones(3))
+    ((_, add),), seen = executable.launches["add"], []
+
+    def exchange():
+        seen.append(executable.read(total)[0])
+        executable.write(total, executable.read(total) * 10)
+
+    def clear_term():
+        mocks.cuda.memsetAsync(device.pointer(executable.buffers[term]), 0, 4, device.stream.ptr)
+
+    replay = device.record([add, add, exchange, add, cuda.StreamLaunch(clear_term), add])
+    assert not executable.read(total).any(), "capturing runs nothing"
+    replay()
+    assert (seen, mocks.cuda.graph_launches, executable.read(total).tolist()) == ([2], 2, [21, 22, 22])
+
+
+@pytest.mark.parametrize("size", [5, 100_000])
+def test_writes_keep_their_place_among_steps_without_waiting(mocks, size):
+    executable, term, total = accumulator(opened(), size)
+    array = np.zeros(size, np.float32)
+    for power in range(4):
+        array[:] = 10**power
+        executable.write(term, array)
+        executable.replay("add")
+    array[:] = np.nan
+    assert mocks.cuda.synchronizations == 0
+    assert (executable.read(total) == 1111).all()
+    streams = {stream for kind, stream in mocks.cuda.copies if kind == mocks.cuda.memcpyHostToDevice}
+    assert len(streams) == (2 if size > 5 else 1)
+
+
+@pytest.mark.parametrize("gpu_is_full", [False, True])
+def test_a_long_write_goes_through_bounded_pinned_memory(mocks, monkeypatch, gpu_is_full):
+    monkeypatch.setattr(uploads, "LARGEST_SLOT", 256 << 10)
+    monkeypatch.setattr(uploads, "MOST_PINNED_BYTES", 512 << 10)
+    executable, term, _ = accumulator(opened(), 2**19)
+    executable.replay("add")
+    if gpu_is_full:
+        mocks.cuda.memory_bytes = sum(mocks.cuda.blocks.values())
+    executable.write(term, np.arange(2**19))
+    assert sum(mocks.cuda.pinned.values()) == 512 << 10
+    np.testing.assert_array_equal(executable.read(term), np.arange(2**19))
+
+
+def test_running_out_of_memory_is_a_message(mocks):
+    with pytest.raises(RunError, match=r"cuda:0 failed: .*out of memory"):
+        opened().allocate(1 << 40)
+
+
+def test_memory_starts_as_zeros(mocks):
+    device = opened()
+    assert not device.read(Buffer(device.allocate(99), 0, 99, Value((99,), "uint8"))).any()
+
+
+def test_kernels_are_cached_and_a_bad_cache_is_harmless(mocks, monkeypatch, tmp_path):
+    def compilations():
+        mocks.cuda.nvrtc.compiled.clear()
+        executable, term, total = accumulator(opened(), 1)
+        executable.write(term, np.ones(1))
+        executable.replay("add")
+        assert executable.read(total) == 1
+        return len(mocks.cuda.nvrtc.compiled)
+
+    monkeypatch.setenv("SINGA_HOME", str(tmp_path))
+    assert (compilations(), compilations()) == (1, 0)
+    (entry,) = (tmp_path / "kernels").iterdir()
+    entry.write_bytes(entry.read_bytes()[:-9])
+    assert (compilations(), compilations()) == (1, 0)
+    monkeypatch.setenv("SINGA_HOME", str(entry))  # A file, so nothing can be made under it.
+    assert (compilations(), compilations()) == (1, 1)
+
+
+def test_each_gpu_is_reported_and_gets_its_own_precision_and_target(monkeypatch):
+    mocks = mock_cuda.install(monkeypatch, capabilities=(75, 120, 61))
+    assert [(line.name, line.usable) for line in cuda.report()] == [
+        ("cuda:0", True),
+        ("cuda:1", True),
+        ("cuda:2", False),
+    ]
+    for number, precision, target in [(0, "float32", "sm_75"), (1, "bfloat16", "compute_90")]:
+        device = cuda.open_device(number, DeviceOptions())
+        accumulator(device, 1)
+        assert (device.precision, mocks.cuda.current) == (precision, number)
+        assert mocks.cuda.nvrtc.compiled[-1][1] == f"-arch={target}"
+    refusals = [(0, "bfloat16", "needs an Ampere"), (0, "tf32", "needs an Ampere"), (2, "auto", "too old")]
+    for number, precision, message in [*refusals, (3, "auto", "no cuda:3. This machine has cuda:0, cuda:1, cuda:2")]:
+        with pytest.raises(UserError, match=message):
+            cuda.open_device(number, DeviceOptions(precision))
+
+
+def unloadable():
+    raise RuntimeError("Unable to find symbol\nin the library")
+
+
+@pytest.mark.parametrize(
+    ("driver", "damage", "cure"),
+    [
+        (0, lambda mocks: None, "No NVIDIA driver"),
+        (11080, lambda mocks: None, "only CUDA 11.8. Update it"),
+        (12040, lambda mocks: sys.modules.update(cupy=None), r'needs CuPy.*pip install "\.\[cuda12\]"'),
+        (13010, lambda mocks: sys.modules.update(cudnn=None), r'needs cuDNN.*pip install "\.\[cuda13\]"'),
+        (12040, lambda mocks: setattr(mocks.cuda, "version", 13000), r"only 12.4.*uninstall cupy-cuda13x.*\[cuda12\]"),
+        (12040, lambda mocks: setattr(mocks.cuda.nvrtc, "getVersion", unloadable), "could not load NVRTC"),
+        (12040, lambda mocks: setattr(mocks.cudnn, "backend_version", unloadable), "could not load cuDNN"),
+        (12040, lambda mocks: setattr(mocks.cudnn, "version", 8907), "needs cuDNN 9"),
+        (12040, lambda mocks: setattr(mocks.cuda, "capabilities", ()), "CUDA_VISIBLE_DEVICES"),
+    ],
+)
+def test_what_is_missing_gets_a_one_line_cure(monkeypatch, driver, damage, cure):
+    damage(mock_cuda.install(monkeypatch, driver=driver))
+    with pytest.raises(UserError, match=cure) as caught:
+        cuda.open_device(0, DeviceOptions())
+    (line,) = cuda.report()
+    assert not line.usable and line.detail == str(caught.value) and "\n" not in line.detail
