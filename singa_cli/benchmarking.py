@@ -4,14 +4,17 @@ import os
 import statistics
 import sys
 import time
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from singa.datasets.builtin import Progress
 from singa.datasets.synthetic import RandomBatches, plain_preprocessing
 from singa.engine.arrays import channels_last
+from singa.engine.cluster.workers import ALONE, Workers
+from singa.engine.devices.base import Device
 from singa.engine.errors import UserError, suggest
 from singa.engine.graph.core import ITEM_BYTES
 from singa.engine.net import Model
@@ -26,6 +29,7 @@ from singa_cli.preparation import (
     check_before_download,
     device_for,
     open_job_data,
+    own_places,
     prepare_feed,
     require_memory,
 )
@@ -49,6 +53,21 @@ class OpTiming:
 
 
 @dataclass(frozen=True)
+class Scaling:
+    workers: int
+    mode: str
+    transport: str
+    one_worker_samples_per_second: float
+    """With the first worker's share of the batch and its threads, while the others rest."""
+    scaling_efficiency: float
+    bytes_sent_per_step: int
+    """By one worker, as the mean over the workers."""
+    waiting_ms: float
+    """In a step, as the mean over the workers. The host cannot see NCCL's, so there it is the time that a step takes
+    beyond one worker's."""
+
+
+@dataclass(frozen=True)
 class Benchmark:
     model: str
     device: str
@@ -63,6 +82,7 @@ class Benchmark:
     """On a GPU the planned memory; elsewhere the process's peak resident memory."""
     gflops: float
     ops: list[OpTiming] | None
+    scaling: Scaling | None
 
 
 @dataclass(frozen=True)
@@ -74,8 +94,9 @@ class Subject:
     data: Preprocessing
 
 
-def choose_subject(name: str | None, overrides: Sequence[str], progress: Progress | None) -> Subject:
-    """A model gets its usual input, and momentum SGD with decay. A job keeps its own shapes and updater."""
+def choose_subject(name: str | None, overrides: Sequence[str], progress: Progress | None, workers: int = 1) -> Subject:
+    """A model gets its usual input, its usual batch for each worker, and momentum SGD with decay. A job keeps its own
+    shapes and updater."""
     plugins.load_installed()
     if name is None:
         kind = device_for(_model_job(Model.member("cnn"), overrides).job).name.partition(":")[0]
@@ -92,37 +113,87 @@ def choose_subject(name: str | None, overrides: Sequence[str], progress: Progres
         raise UserError(f"There is no model, shipped job or file '{name}'.{advice}") from None
     classes = tuple(map(str, range(model.usual_classes)))
     data = plain_preprocessing(channels_last(model.usual_input), "classification", classes)
-    return Subject(model.type_name, _model_job(model, overrides), data)
+    return Subject(model.type_name, _model_job(model, overrides, workers), data)
 
 
-def _model_job(model: type[Model], overrides: Sequence[str]) -> LoadedJob:
+def _model_job(model: type[Model], overrides: Sequence[str], workers: int = 1) -> LoadedJob:
     job = {
-        "data": {"source": "random", "batch_size": model.usual_batch},
+        "data": {"source": "random", "batch_size": model.usual_batch * workers},
         "net": {"model": model.type_name},
         "updater": {"learning_rate": 0.005, "momentum": 0.9, "weight_decay": 1e-5},
     }
     return load_job(job, overrides)
 
 
-def run_benchmark(subject: Subject, steps: int | None, by_op: bool) -> Benchmark:
-    """Goes through the trainer's own loop, so feeding the batches and reading the losses are part of the time."""
-    job = subject.loaded.job
-    batch_size = job.data.batch_size or USUAL_BATCH
-    feed = RandomBatches(subject.data, batch_size * (job.updater.accumulate or 1))
-    with subject.loaded.locating():
-        prepared = prepare_feed(job, subject.data, batch_size, feed, device_for(job))
-        require_memory(prepared)
-    step, device = prepared.step, prepared.device
-    inputs = feed.resident[:256] * subject.data.scale_and_shift()[0] + subject.data.scale_and_shift()[1]
-    weights = {parameter.name: parameter.initial(job.seed, lambda _: inputs) for parameter in step.net.parameters}
-    trainer = Trainer(step, prepared.plan, feed, weights)
-    del weights
+@dataclass(frozen=True)
+class _Timing:
+    steps: range
+    seconds: float
+    first_step_seconds: float
+    sent_bytes: float
+    waited_seconds: float
 
+
+def run_benchmark(subject: Subject, steps: int | None, by_op: bool, workers: Workers = ALONE) -> Benchmark:
+    """Goes through the trainer's own loop, so feeding the batches and reading the losses are part of the time."""
+    batch_size = subject.loaded.job.data.batch_size or USUAL_BATCH
+    with subject.loaded.locating():
+        device = device_for(subject.loaded.job, workers)
+        prepared, trainer = _set_up(subject, batch_size, device, workers)
+    timing = _time_trainer(prepared, trainer, steps)
+    result = _summary(subject, prepared, timing)
+    if by_op:
+        repeats = workers.lead(lambda: min(50, max(3, int(len(timing.steps) / timing.seconds))))
+        result = replace(result, ops=_time_ops(prepared, trainer, repeats))
+    del trainer
+    return result if workers.link is None else replace(result, scaling=_scaling(subject, prepared, timing, steps))
+
+
+def _set_up(subject: Subject, batch_size: int, device: Device, workers: Workers) -> tuple[Prepared, Trainer]:
+    job, (scale, shift) = subject.loaded.job, subject.data.scale_and_shift()
+    feed = RandomBatches(subject.data, len(own_places(batch_size, workers)) * (job.updater.accumulate or 1))
+    prepared = prepare_feed(job, subject.data, batch_size, feed, device, workers)
+    require_memory(prepared)
+    inputs, parameters = feed.resident[:256] * scale + shift, prepared.step.net.parameters if workers.leads else []
+    weights = {parameter.name: parameter.initial(job.seed, lambda _: inputs) for parameter in parameters}
+    return prepared, Trainer(prepared.step, prepared.plan, feed, weights)
+
+
+def _time_trainer(prepared: Prepared, trainer: Trainer, steps: int | None) -> _Timing:
+    link, start = prepared.workers.link, 1 + WARM_UP_STEPS
     _time_steps(trainer, range(1))
-    first_step_seconds = _process_seconds()
-    _time_steps(trainer, range(1, 1 + WARM_UP_STEPS))
-    start = 1 + WARM_UP_STEPS
+    first_step_seconds = process_seconds()
+    _time_steps(trainer, range(1, start))
+    sent, waited = (link.sent_bytes, link.waited_seconds) if link else (0, 0)
     count, seconds = _time_steps(trainer, range(start, start + (steps or 2**30)), None if steps else USUAL_SECONDS)
+    timed = range(start, start + count)
+    if link is not None:
+        stages = Counter(stage for step in timed for stage in prepared.step.stages(step))
+        unseen = sum(times * link.unseen_bytes(prepared.plan.graphs[stage].nodes) for stage, times in stages.items())
+        sent, waited = link.sent_bytes - sent + unseen, link.waited_seconds - waited
+    return _Timing(timed, seconds, first_step_seconds, sent, waited)
+
+
+def _scaling(subject: Subject, prepared: Prepared, timing: _Timing, steps: int | None) -> Scaling:
+    workers, lesson, share = prepared.workers, prepared.lesson, len(prepared.step.exchange.places)
+    assert workers.link is not None
+    alone, share = workers.lead(lambda: (_time_trainer(*_set_up(subject, share, prepared.device, ALONE), steps), share))
+    step_seconds, lone_seconds = (each.seconds / len(each.steps) for each in (timing, alone))
+    timings, count = workers.all_gather(timing), len(timing.steps)
+    waiting = statistics.mean(each.waited_seconds for each in timings) / count
+    return Scaling(
+        workers=workers.size,
+        mode=lesson.cluster.mode,
+        transport=workers.link.name,
+        one_worker_samples_per_second=share * lesson.passes / lone_seconds,
+        scaling_efficiency=lesson.batch_size / step_seconds / (workers.size * share / lone_seconds),
+        bytes_sent_per_step=round(statistics.mean(each.sent_bytes for each in timings) / count),
+        waiting_ms=1000 * (max(waiting, step_seconds - lone_seconds) if workers.link.name == "NCCL" else waiting),
+    )
+
+
+def _summary(subject: Subject, prepared: Prepared, timing: _Timing) -> Benchmark:
+    step, device, count, seconds = prepared.step, prepared.device, len(timing.steps), timing.seconds
     flops = sum(node.op.flops(node) for node in prepared.plan.graphs[Stage(0, True)].nodes) * step.lesson.passes
     on_host = device.name in ("cpu", "reference")
     return Benchmark(
@@ -130,14 +201,15 @@ def run_benchmark(subject: Subject, steps: int | None, by_op: bool) -> Benchmark
         device=device.name,
         hardware=device.description,
         precision=device.precision,
-        batch_size=batch_size,
+        batch_size=step.lesson.batch_size,
         steps=count,
         samples_per_second=count * step.lesson.samples_per_step / seconds,
         step_ms=1000 * seconds / count,
-        first_step_seconds=first_step_seconds,
+        first_step_seconds=timing.first_step_seconds,
         peak_memory_bytes=(on_host and _peak_resident_bytes()) or prepared.plan.total_bytes,
-        gflops=count * flops / seconds / 1e9,
-        ops=_time_ops(prepared, trainer, repeats=min(50, max(3, int(count / seconds)))) if by_op else None,
+        gflops=count * flops / step.exchange.share / seconds / 1e9,
+        ops=None,
+        scaling=None,
     )
 
 
@@ -147,7 +219,8 @@ def _time_steps(trainer: Trainer, steps: range, enough_seconds: float | None = N
     with closing(trainer.run(steps.start, steps.stop)) as bursts:
         for burst in bursts:
             count += len(burst.steps)
-            if enough_seconds and count >= 3 and time.perf_counter() - started >= enough_seconds:
+            is_enough = enough_seconds and count >= 3 and time.perf_counter() - started >= enough_seconds
+            if any(trainer.step.workers.all_gather(is_enough)):
                 break
     return count, time.perf_counter() - started
 
@@ -174,7 +247,7 @@ def _time_ops(prepared: Prepared, trainer: Trainer, repeats: int) -> list[OpTimi
     return timings
 
 
-def _process_seconds() -> float:
+def process_seconds() -> float:
     """Since the process started, where the system tells; else since this module was imported."""
     with suppress(OSError, AttributeError):
         start_ticks = int(Path("/proc/self/stat").read_text().rpartition(")")[2].split()[19])

@@ -1,5 +1,6 @@
 """From a job to planned graphs. Every mistake is found here, before anything is allocated."""
 
+import math
 from collections.abc import Hashable
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from singa.datasets.builtin import Progress
 from singa.datasets.dataset import Dataset, open_dataset, peek
 from singa.datasets.spec import DataSpec
 from singa.datasets.synthetic import RandomBatches, plain_preprocessing
+from singa.engine.cluster.workers import ALONE, Workers
 from singa.engine.devices import open_device
 from singa.engine.devices.base import Device, DeviceOptions
 from singa.engine.devices.executable import Plan
@@ -47,6 +49,10 @@ class Prepared:
         return self.step.lesson
 
     @property
+    def workers(self) -> Workers:
+        return self.step.workers
+
+    @property
     def memory_bytes(self) -> int:
         """Evaluation borrows the step's temporary block if that is large enough."""
         inference: Plan[Hashable] = self.inference.plan
@@ -54,13 +60,16 @@ class Prepared:
         return self.plan.total_bytes + (inference.persistent_bytes if borrows else inference.total_bytes)
 
 
-def device_for(job: Job) -> Device:
+def device_for(job: Job, workers: Workers = ALONE) -> Device:
+    """This worker's device, linked to the others'."""
     options = DeviceOptions(job.precision, job.train.deterministic, job.train.winograd)
     try:
-        return open_device(job.device, options)
+        device = open_device(job.device, options, workers.local_rank)
     except UserError as error:
         error.key = error.key or ("device",)
         raise
+    workers.connect(device)
+    return device
 
 
 def lesson_of(job: Job, data: Preprocessing, batch_size: int) -> Lesson:
@@ -74,7 +83,7 @@ def lesson_of(job: Job, data: Preprocessing, batch_size: int) -> Lesson:
             advice = suggest(job.snapshot.best_metric or "", labels) or f" It has {', '.join(labels)}."
             raise UserError(f"The job has no metric '{job.snapshot.best_metric}'.{advice}", ("snapshot", "best_metric"))
     checks.raise_any()
-    return Lesson(job.net, loss, metrics, job.updater, data, job.seed, batch_size)
+    return Lesson(job.net, loss, metrics, job.updater, data, job.seed, batch_size, job.cluster)
 
 
 def check_before_download(job: Job) -> Preprocessing | None:
@@ -115,26 +124,41 @@ def _require_validation(job: Job, has_validation: bool) -> None:
             )
 
 
-def prepare(job: Job, dataset: Dataset, device: Device) -> Prepared:
+def prepare(job: Job, dataset: Dataset, device: Device, workers: Workers = ALONE) -> Prepared:
     passes, available = job.updater.accumulate or 1, len(dataset.train)
     batch_size = job.data.batch_size or max(1, min(USUAL_BATCH, available // passes))
-    whole, room = batch_size * passes, int(RESIDENT_SHARE * device.available_bytes())
+    whole, room = batch_size * passes, int(RESIDENT_SHARE * device.available_bytes() / workers.on_device)
     if passes > 1 and whole > available:
         raise UserError(
             f"{passes} batches of {batch_size} are more than the {available} training samples.",
             ("updater", "accumulate"),
         )
-    feed = TrainingBatches(dataset, job.data, job.seed, whole, np.arange(whole), room)
-    return prepare_feed(job, dataset.preprocessing, batch_size, feed, device)
+    places = np.add.outer(np.arange(passes) * batch_size, own_places(batch_size, workers))
+    feed = TrainingBatches(dataset, job.data, job.seed, whole, places.ravel(), room)
+    return prepare_feed(job, dataset.preprocessing, batch_size, feed, device, workers)
 
 
-def prepare_feed(job: Job, data: Preprocessing, batch_size: int, feed: Feed, device: Device) -> Prepared:
-    step = _build_step(job, data, batch_size, feed, device.activation_type)
-    inference = Inference(job.net, data, job.evaluation, batch_size, device)
+def own_places(batch_size: int, workers: Workers) -> range:
+    if batch_size < workers.size:
+        raise UserError(
+            f"A batch of {batch_size} cannot be shared by {workers.size} workers. "
+            "It is the whole batch, so raise it, or use fewer workers.",
+            ("data", "batch_size"),
+        )
+    return workers.share(batch_size)
+
+
+def prepare_feed(
+    job: Job, data: Preprocessing, batch_size: int, feed: Feed, device: Device, workers: Workers = ALONE
+) -> Prepared:
+    step = _build_step(job, data, batch_size, feed, device.activation_type, workers)
+    inference = Inference(job.net, data, job.evaluation, math.ceil(batch_size / workers.size), device)
     return Prepared(job, device, feed, step.updater.clock, step, plan_step(step, device), inference)
 
 
-def _build_step(job: Job, data: Preprocessing, batch_size: int, feed: Feed, dtype: DataType) -> TrainingStep:
+def _build_step(
+    job: Job, data: Preprocessing, batch_size: int, feed: Feed, dtype: DataType, workers: Workers = ALONE
+) -> TrainingStep:
     clock = Clock(feed.steps_per_epoch, job.train.total_steps(feed.steps_per_epoch))
     checks, plain = Checks(), job.model_copy(update={"loss": None, "metrics": None, "snapshot": SnapshotSpec()})
     # The net and the updater are checked even when the loss or the metrics are wrong.
@@ -142,23 +166,27 @@ def _build_step(job: Job, data: Preprocessing, batch_size: int, feed: Feed, dtyp
     with checks.one():
         lesson = lesson_of(job, data, batch_size)
     with checks.one():
-        step = TrainingStep(lesson, feed, clock, dtype)
+        step = TrainingStep(lesson, feed, clock, dtype, workers)
     checks.raise_any()
     return step
 
 
 def require_memory(prepared: Prepared) -> None:
     """Refuses a job that will not fit, and finds a batch size that does."""
-    job, device, available = prepared.job, prepared.device, prepared.device.available_bytes()
+    job, device, workers = prepared.job, prepared.device, prepared.workers
+    available = device.available_bytes() // workers.on_device
     if prepared.memory_bytes <= available:
         return
     advice, batch_size = "Even the smallest batch does not fit. Use a smaller net.", prepared.lesson.batch_size
-    while (batch_size := batch_size // 2) >= 2:
-        if prepare_feed(job, prepared.lesson.data, batch_size, prepared.feed, device).memory_bytes <= available:
+    while (batch_size := batch_size // 2) >= 2 * workers.size:
+        if (
+            prepare_feed(job, prepared.lesson.data, batch_size, prepared.feed, device, workers).memory_bytes
+            <= available
+        ):
             advice = f"A batch size of {batch_size} fits; updater.accumulate can make up for it."
             break
     raise UserError(
         f"This job needs {format_bytes(prepared.memory_bytes)} on {device.name}, "
-        f"which has {format_bytes(available)} free. {advice}",
+        f"which has {format_bytes(available)} free{' for each worker' * (workers.on_device > 1)}. {advice}",
         ("data", "batch_size"),
     )

@@ -1,6 +1,5 @@
 """Replays the training step over batches."""
 
-import bisect
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
@@ -27,17 +26,19 @@ class Burst:
 
     steps: range
     losses: Array
-    """(steps, samples): each sample's loss."""
+    """(steps, samples): the loss of each of this worker's samples."""
     outputs: Array
     targets: Array
     waited_seconds: float
     """How long the device stood waiting for their data."""
 
     def tally(self, step: TrainingStep, steps: range) -> Tally:
-        """The sums over some of these steps."""
+        """The sums over some of these steps, and over all workers, who must all ask."""
         part = slice(steps.start - self.steps.start, steps.stop - self.steps.start)
         outputs, targets = (rows[part].reshape(-1, rows.shape[-1]) for rows in (self.outputs, self.targets))
-        return Tally.of(step.lesson.metrics, Outcomes(outputs, targets, step.lesson.data), self.losses[part])
+        own = Tally.of(step.lesson.metrics, Outcomes(outputs, targets, step.lesson.data), self.losses[part])
+        first, *others = step.workers.all_gather(own)
+        return sum(others, first)
 
 
 class DivergedError(RunError):
@@ -60,7 +61,6 @@ class Trainer:
         self.state = TrainingState(step, self.executable, tensors)
         if feed.resident is not None:
             self.executable.write(step.intake.store, feed.resident)
-        self._phases = step.updater.phases()
         self._steps_per_burst = 1
 
     def run(
@@ -70,7 +70,11 @@ class Trainer:
         pause_every: int | None = None,
         interrupted: Callable[[], bool] = lambda: False,
     ) -> Generator[Burst, None, None]:
-        """A burst ends at each epoch's end, at multiples of `pause_every`, and as soon as `interrupted` says so."""
+        """A burst ends at each epoch's end, at multiples of `pause_every`, and as soon as `interrupted` says so.
+
+        Several workers must stop at the same step, so they finish the burst that they have agreed on.
+        """
+        workers = self.step.workers
         with closing(self._feed.chunks(first_step, stop_step, self.step.steps_ahead)) as chunks:
             chunk, waited = self._upload_next(chunks)
             step = first_step
@@ -79,8 +83,9 @@ class Trainer:
                 stop = min(chunk_end, step + self._steps_per_burst)
                 if pause_every:
                     stop = min(stop, (step // pause_every + 1) * pause_every)
+                stop = min(workers.all_gather(stop))
                 started = time.perf_counter()
-                steps = self._launch(range(step, stop), interrupted)
+                steps = self._launch(range(step, stop), interrupted if workers.size == 1 else lambda: False)
                 # A device that works in the background gets its next chunk meanwhile.
                 overlaps = steps.stop == chunk_end and self.executable.device.asynchronous
                 if overlaps:
@@ -127,10 +132,8 @@ class Trainer:
     def _launch(self, steps: range, interrupted: Callable[[], bool]) -> range:
         """Returns the steps that were launched: at least one."""
         for step in steps:
-            phase = self._phases[bisect.bisect_right(self._phases, step) - 1]
-            for _ in range(self.step.lesson.passes - 1):
-                self.executable.replay(Stage(phase, False))
-            self.executable.replay(Stage(phase, True))
+            for stage in self.step.stages(step):
+                self.executable.replay(stage)
             if interrupted():
                 break
         return range(steps.start, step + 1)
@@ -144,7 +147,7 @@ class Trainer:
         )
         with np.errstate(over="ignore", invalid="ignore"):
             losses = terms.sum(axis=-1)
-        finite = np.isfinite(losses).all(axis=1)
+        finite = np.all(self.step.workers.all_gather(np.isfinite(losses).all(axis=1)), axis=0)
         if not finite.all():
             raise DivergedError("The loss is not finite", steps[int(finite.argmin())] + 1)
         return Burst(steps, losses, outputs, targets, waited)

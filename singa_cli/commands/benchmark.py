@@ -5,18 +5,25 @@ from typing import TYPE_CHECKING
 import click
 
 from singa_cli import terminal
+from singa_cli.cluster.command import WorkersCommand, workers_option
 from singa_cli.options import device_option, json_option, plugin_option
 
 if TYPE_CHECKING:
-    from singa_cli.benchmarking import Benchmark
+    from singa_cli.benchmarking import Benchmark, Scaling
 
 
-@click.command()
+@click.command(cls=WorkersCommand)
 @click.argument("subject", metavar="[MODEL | JOB]", required=False)
 @click.argument("overrides", metavar="[KEY=VALUE]...", nargs=-1)
-@click.option("--batch-size", metavar="N", type=click.IntRange(1), help="Default: the model's or the job's.")
+@click.option(
+    "--batch-size",
+    metavar="N",
+    type=click.IntRange(1),
+    help="Over all workers. Default: the job's, or the model's for each.",
+)
 @click.option("--precision", type=click.Choice(["auto", "float32", "tf32", "bfloat16", "float16"]))
 @device_option
+@workers_option
 @click.option("--steps", metavar="N", type=click.IntRange(1, 2**30), help="Default: as many as take 2 seconds.")
 @click.option("--ops", "by_op", is_flag=True, help="Time each op too; with a --precision, beside float32.")
 @plugin_option
@@ -27,6 +34,7 @@ def command(
     batch_size: int | None,
     precision: str | None,
     device: str | None,
+    workers: int | None,
     steps: int | None,
     by_op: bool,
     as_json: bool,
@@ -35,19 +43,16 @@ def command(
 
     Without a model or a job, it picks a model that suits the device.
     """
-    from dataclasses import asdict
-
-    from singa_cli.benchmarking import choose_subject, run_benchmark
+    from singa_cli.cluster.running import benchmark_on_workers
 
     options = {"data.batch_size": batch_size, "precision": precision, "device": device}
     settings = [*overrides, *(f"{key}={value}" for key, value in options.items() if value is not None)]
-    result = run_benchmark(choose_subject(subject, settings, None), steps, by_op)
+    result = benchmark_on_workers(workers, subject, settings, steps, by_op)
     baseline = None
     if by_op and precision is not None and result.precision != "float32":
-        baseline = run_benchmark(choose_subject(subject, [*settings, "precision=float32"], None), steps, by_op)
+        baseline = benchmark_on_workers(workers, subject, [*settings, "precision=float32"], steps, by_op)
     if as_json:
-        document = {key: value for key, value in asdict(result).items() if value is not None}
-        terminal.print_json(document | ({"float32": asdict(baseline)} if baseline else {}))
+        terminal.print_json(_document(result) | ({"float32": _document(baseline)} if baseline else {}))
         return
     if result.ops:
         _print_ops(result, baseline)
@@ -58,8 +63,28 @@ def command(
         f"first step {terminal.format_duration(result.first_step_seconds)} after the start, "
         f"peak memory {terminal.format_bytes(result.peak_memory_bytes)}"
     )
+    if result.scaling:
+        _print_scaling(result.scaling)
     if baseline:
         terminal.print_text(f"{baseline.step_ms / result.step_ms:.2f} times as fast as float32")
+
+
+def _document(result: "Benchmark") -> dict[str, object]:
+    from dataclasses import asdict
+
+    fields = asdict(result)
+    scaling: dict[str, object] = fields.pop("scaling") or {}
+    return {key: value for key, value in fields.items() if value is not None} | scaling
+
+
+def _print_scaling(scaling: "Scaling") -> None:
+    terminal.print_text(
+        f"{scaling.workers} workers in mode {scaling.mode} over {scaling.transport}: "
+        f"{scaling.scaling_efficiency:.0%} efficiency, "
+        f"against {scaling.one_worker_samples_per_second:,.1f} samples/s of one alone\n"
+        f"in a step each sends {terminal.format_bytes(scaling.bytes_sent_per_step)} "
+        f"and waits {scaling.waiting_ms:,.3f} ms"
+    )
 
 
 def _print_ops(result: "Benchmark", baseline: "Benchmark | None") -> None:

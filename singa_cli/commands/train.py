@@ -6,22 +6,30 @@ from typing import TYPE_CHECKING
 import click
 
 from singa_cli import terminal
+from singa_cli.cluster.command import WorkersCommand, workers_option
 from singa_cli.options import device_option, json_option, plugin_option
 
 if TYPE_CHECKING:
     from singa_cli.runs.training import TrainingResult
 
 
-@click.command()
+@click.command(cls=WorkersCommand)
 @click.argument("job")
 @click.argument("overrides", metavar="[KEY=VALUE]...", nargs=-1)
 @click.option("--out", metavar="DIR", type=click.Path(path_type=Path), help="The run folder. Default: runs/NAME.")
 @device_option
+@workers_option
 @click.option("--restart", is_flag=True, help="Move the earlier run aside, and start anew.")
 @plugin_option
 @json_option
 def command(
-    job: str, overrides: tuple[str, ...], out: Path | None, device: str | None, restart: bool, as_json: bool
+    job: str,
+    overrides: tuple[str, ...],
+    out: Path | None,
+    device: str | None,
+    workers: int | None,
+    restart: bool,
+    as_json: bool,
 ) -> int:
     """Train a job, or continue its run.
 
@@ -29,14 +37,14 @@ def command(
     """
     from dataclasses import asdict
 
+    from singa_cli.cluster.running import train_on_workers
     from singa_cli.commands.download import download_progress
     from singa_cli.display import TrainingDisplay
     from singa_cli.job.loader import load_job
-    from singa_cli.runs.training import train
 
     loaded = load_job(job, [*overrides, *([f"device={device}"] if device else [])])
     with download_progress() as progress, TrainingDisplay() as display:
-        result = train(loaded, out, restart, display, progress)
+        result = train_on_workers(workers, loaded, out, restart, display, progress)
     try:
         terminal.print_json(asdict(result)) if as_json else _print(result)
         _advise(result)

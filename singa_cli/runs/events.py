@@ -49,3 +49,7 @@ class Logged:
 
 Event = Started | Progressed | Evaluated | Logged
 Observer = Callable[[Event], None]
+
+
+def unobserved(event: Event) -> None:
+    pass

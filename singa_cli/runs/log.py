@@ -46,3 +46,13 @@ class MetricsLog:
         """A snapshot counts the lines before it, so they reach the disk first."""
         with self._path.open("ab") as file:
             os.fsync(file.fileno())
+
+
+class UnwrittenLog(MetricsLog):
+    """For the workers that leave the writing to their leader."""
+
+    def __init__(self) -> None:
+        self.lines = 0
+
+    def append(self, entry: dict[str, Any]) -> None:
+        pass

@@ -4,9 +4,12 @@ import logging
 import math
 import time
 from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
 
 from singa.datasets.dataset import Dataset
-from singa.engine.arrays import Weights
+from singa.engine.arrays import Array, Weights
 from singa.engine.formats.snapshot import Snapshot
 from singa.engine.trainer.evaluation import Evaluation
 from singa.engine.trainer.predictor import Predictor
@@ -16,7 +19,7 @@ from singa_cli.runs.events import Observer
 from singa_cli.runs.folder import RunFolder
 from singa_cli.runs.journal import Journal
 from singa_cli.runs.judging import has_stopped_early, judge
-from singa_cli.runs.log import MetricsLog
+from singa_cli.runs.log import MetricsLog, UnwrittenLog
 from singa_cli.runs.record import Record, Result
 from singa_cli.runs.saver import Saver
 from singa_cli.runs.signals import StopRequest
@@ -26,11 +29,11 @@ logger = logging.getLogger(__name__)
 
 
 class TrainingLoop:
-    """It advances `record`, which always describes the state on the device."""
+    """It advances `record`, which always describes the state on the device. Every worker runs it, in step."""
 
     def __init__(self, prepared: Prepared, dataset: Dataset, record: Record, tensors: Weights, started: float) -> None:
         self._prepared, self._job, self.record = prepared, prepared.job, record
-        self._split = reported_split(dataset)
+        self._split, self._workers = reported_split(dataset), prepared.workers
         self._trainer = Trainer(prepared.step, prepared.plan, prepared.feed, tensors)
         self._predictor = Predictor(prepared.inference, lender=self._trainer.executable)
         self._origin = started - record.standing.seconds
@@ -39,13 +42,14 @@ class TrainingLoop:
         """Of the snapshot that `singa eval` would load, if this process has evaluated that."""
 
     def run(self, folder: RunFolder, stop: StopRequest, observer: Observer) -> None:
-        record, log = self.record, MetricsLog(folder.metrics, self.record.standing.log_lines)
+        record, workers = self.record, self._workers
+        log = MetricsLog(folder.metrics, record.standing.log_lines) if workers.leads else UnwrittenLog()
         journal = Journal(self._prepared, log, record.standing, record.step, observer)
         with Saver(folder, log) as saver:
             # A signal may have cut an evaluation short, and a run of no steps has only this one.
             if self._evaluation_is_due():
                 self._save(saver, journal, is_best=self._evaluate(journal, stop))
-            if stop() or has_stopped_early(self._job, record.standing):
+            if stop.agree(workers) or has_stopped_early(self._job, record.standing):
                 return
             bursts = self._trainer.run(
                 record.step, self._prepared.clock.total_steps, self._job.snapshot.every_steps, stop
@@ -58,7 +62,7 @@ class TrainingLoop:
                     is_best = self._evaluation_is_due() and self._evaluate(journal, stop)
                     mark = time.perf_counter()
                     saver.check()
-                    ends = stop() or has_stopped_early(self._job, record.standing)
+                    ends = stop.agree(workers) or has_stopped_early(self._job, record.standing)
                     if ends or is_best or self._save_is_due():
                         self._save(saver, journal, is_best)
                     if ends:
@@ -79,21 +83,20 @@ class TrainingLoop:
         return (
             self._ends_epochs(spec.every_epochs)
             or (spec.every_steps is not None and self.record.step % spec.every_steps == 0)
-            or time.perf_counter() - self._saved_at >= 60 * spec.every_minutes
+            or any(self._workers.all_gather(time.perf_counter() - self._saved_at >= 60 * spec.every_minutes))
         )
 
     def _evaluate(self, journal: Journal, stop: StopRequest) -> bool:
         """Says whether this is the best result so far. A request to stop leaves the evaluation for the next start."""
         lesson, standing = self._prepared.lesson, self.record.standing
         self._predictor.load(self._trainer.state.tensors(weights_only=True))
-        outputs = split_outputs(self._predictor, self._split, stop)
-        if len(outputs) < len(self._split):
+        evaluation = self._gathered_evaluation(stop)
+        metrics = self._workers.lead(lambda: evaluation.metrics if evaluation else None)
+        if metrics is None:
             return False
-        assert self._split.targets is not None
-        evaluation = Evaluation(lesson, outputs, self._split.targets)
-        if not all(map(math.isfinite, evaluation.metrics.values())):
+        if not all(map(math.isfinite, metrics.values())):
             raise DivergedError(f"The {self._split.name} loss is not finite", self.record.step)
-        result = Result(step=self.record.step, split=self._split.name, metrics=evaluation.metrics)
+        result = Result(step=self.record.step, split=self._split.name, metrics=metrics)
         is_best = judge(self._job, lesson, standing, result)
         if is_best or standing.best is None:
             self.evaluation = evaluation
@@ -102,9 +105,22 @@ class TrainingLoop:
             logger.info("Stopping early: the last %d evaluations brought no improvement.", standing.stale_evaluations)
         return is_best
 
+    def _gathered_evaluation(self, stop: StopRequest) -> Evaluation | None:
+        """Each worker runs the net on its share of the split. Only the leader gets the whole, if none was stopped."""
+        split, share = self._split, self._workers.share(len(self._split))
+        own = replace(split, rows=split.rows[share.start : share.stop], targets=None)
+        gathered = self._workers.gather(split_outputs(self._predictor, own, stop) if share else None)
+        parts: list[Array] = [part for part in gathered if part is not None]
+        if sum(map(len, parts)) < len(split):
+            return None
+        assert split.targets is not None
+        return Evaluation(self._prepared.lesson, np.concatenate(parts), split.targets)
+
     def _save(self, saver: Saver, journal: Journal, is_best: bool) -> None:
         saver.wait()  # So that only one copy of the tensors is in memory.
         self._saved_at = time.perf_counter()
         journal.store_in(self.record.standing)
         self.record.standing.seconds = self._saved_at - self._origin
-        saver.save(Snapshot(self._trainer.state.tensors(), self.record.model_dump(mode="json")), is_best)
+        tensors = self._trainer.state.tensors()
+        if self._workers.leads:
+            saver.save(Snapshot(tensors, self.record.model_dump(mode="json")), is_best)

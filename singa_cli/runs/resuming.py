@@ -39,6 +39,7 @@ def _environment(prepared: Prepared) -> dict[str, str]:
         "hardware": device.description,
         "precision": device.precision,
         "winograd": str(prepared.job.train.winograd).lower(),
+        "workers": str(prepared.workers.size),
     }
 
 
@@ -72,6 +73,14 @@ def continued_record(record: Record, prepared: Prepared) -> Record:
         logger.warning("The result will not equal an unbroken run's to the bit: %s.", "; ".join(changes))
     elif prepared.device.name.startswith("cuda") and not job.train.deterministic:
         logger.info("Without train.deterministic, the result may differ from an unbroken run's in its last bits.")
+    if (earlier := record.environment.get("workers", "1")) != environment["workers"]:
+        logger.info(
+            "The run had %s worker%s, and goes on with %s.%s",
+            earlier,
+            "s" * (earlier != "1"),
+            environment["workers"],
+            _replica_news(job) * (earlier != "1"),
+        )
     if total != standing.total_steps:
         logger.info(
             "The run was to take %d steps, and now takes %d. %s",
@@ -83,6 +92,14 @@ def continued_record(record: Record, prepared: Prepared) -> Record:
         standing.stale_evaluations = 0
     standing.total_steps = total
     return record.model_copy(update={"job": describe(job), "environment": environment})
+
+
+def _replica_news(job: Job) -> str:
+    if job.cluster.mode == "partial_update":
+        return " Each starts from the mean of the earlier replicas."
+    if job.cluster.is_sparse and job.cluster.error_feedback is not False:
+        return " What the earlier workers had yet to send is dropped."
+    return ""
 
 
 def _schedule_news(prepared: Prepared, step: int) -> str:

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
+from singa.engine.cluster.workers import Workers
+
 _NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1")
 _SHOW_CURSOR = b"\x1b[?25h\n"
 
@@ -15,9 +17,17 @@ _SHOW_CURSOR = b"\x1b[?25h\n"
 @dataclass
 class StopRequest:
     signal: int | None = None
+    """The first that this process got."""
+    agreed: int | None = None
+    """One that some worker got, and that all know of."""
 
     def __call__(self) -> bool:
         return self.signal is not None
+
+    def agree(self, workers: Workers) -> bool:
+        """Whether any worker was asked to stop. All must ask."""
+        self.agreed = next(filter(None, workers.all_gather(self.signal)), None)
+        return self.agreed is not None
 
     def handle(self, number: int, _frame: object) -> None:
         if number == self.signal == signal.SIGINT:

@@ -1,14 +1,21 @@
 """`singa train` from start to end."""
 
+import logging
 import time
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 from singa.datasets.builtin import Progress
+from singa.datasets.dataset import Dataset
+from singa.engine.arrays import Weights
+from singa.engine.cluster.workers import ALONE, Workers
+from singa.engine.errors import UserError
 from singa.engine.formats.snapshot import read_facts
 from singa_cli.job.loader import LoadedJob
-from singa_cli.preparation import check_before_download, device_for, open_job_data, prepare, require_memory
-from singa_cli.runs.events import Observer, Started
+from singa_cli.job.spec import Job
+from singa_cli.preparation import Prepared, check_before_download, device_for, open_job_data, prepare, require_memory
+from singa_cli.runs.events import Observer, Started, unobserved
 from singa_cli.runs.folder import RunFolder, resolve_snapshot
 from singa_cli.runs.judging import has_stopped_early
 from singa_cli.runs.loop import TrainingLoop
@@ -17,6 +24,8 @@ from singa_cli.runs.record import Record
 from singa_cli.runs.resuming import continued_record, is_finished, new_record, require_same_data
 from singa_cli.runs.signals import catching_signals
 from singa_cli.starting_weights import starting_weights
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -43,54 +52,89 @@ def train(
     loaded: LoadedJob,
     out: Path | None = None,
     restart: bool = False,
-    observer: Observer = lambda event: None,
+    observer: Observer = unobserved,
     progress: Progress | None = None,
+    workers: Workers = ALONE,
 ) -> TrainingResult:
+    """Every worker calls this, and gets the result. Only their leader touches the run folder."""
     started, job = time.perf_counter(), loaded.job
-    with loaded.locating():
+    with loaded.locating(), ExitStack() as held:
         check_before_download(job)
-        device = device_for(job)
-        folder = choose_folder(job, loaded.name, out or loaded.run_folder, restart)
-        with folder.locked():
-            snapshot, record = (None if restart else folder.newest_snapshot()) or (None, None)
-            dataset = open_job_data(job, record.preprocessing if record else None, progress)
-            if record is not None:
-                require_same_data(record, dataset, folder)
-            prepared = prepare(job, dataset, device)
-            if record is not None and is_finished(job, record, prepared.clock.total_steps):
-                return _result(folder, record, prepared.lesson.samples_per_step, "already_finished")
-            require_memory(prepared)
-            parameters = prepared.step.net.parameters
-            tensors = snapshot.tensors if snapshot else starting_weights(prepared.lesson, parameters, dataset.train)
-            record = continued_record(record, prepared) if record else new_record(prepared, dataset)
-            loop = TrainingLoop(prepared, dataset, record, tensors, started)
-            del snapshot, tensors
+        device = device_for(job, workers)
+        folder = workers.lead(lambda: _claim_folder(loaded, out, restart, held))
+        record, tensors = _saved_run(folder, restart, workers)
+        dataset = _open_data(job, record, folder, progress, workers)
+        prepared = prepare(job, dataset, device, workers)
+        if record is not None and is_finished(job, record, prepared.clock.total_steps):
+            return _result(prepared, folder, record, "already_finished")
+        require_memory(prepared)
+        if record is None and workers.leads:
+            tensors = starting_weights(prepared.lesson, prepared.step.net.parameters, dataset.train)
+        record = continued_record(record, prepared) if record else new_record(prepared, dataset)
+        loop = TrainingLoop(prepared, dataset, record, tensors, started)
+        del tensors
 
-            with catching_signals() as stop:
-                if restart:
-                    folder.move_aside()
-                folder.write_job(job)
-                count = sum(parameter.value.size for parameter in parameters if parameter.trainable)
-                observer(
-                    Started(
-                        folder.path,
-                        device.name,
-                        device.precision,
-                        count,
-                        len(dataset.train),
-                        record.step,
-                        prepared.clock,
-                    )
-                )
-                loop.run(folder, stop, observer)
-            status = "stopped_early" if has_stopped_early(job, record.standing) else "finished"
-            return _result(
-                folder, record, prepared.lesson.samples_per_step, "interrupted" if stop() else status, stop.signal
+        with catching_signals() as stop:
+            workers.lead(lambda: _begin_folder(folder, job, restart))
+            observer(_started(prepared, dataset, folder, record))
+            loop.run(folder, stop, observer)
+        status = "stopped_early" if has_stopped_early(job, record.standing) else "finished"
+        return _result(prepared, folder, record, "interrupted" if stop.agree(workers) else status, stop.agreed)
+
+
+def _claim_folder(loaded: LoadedJob, out: Path | None, restart: bool, held: ExitStack) -> RunFolder:
+    folder = choose_folder(loaded.job, loaded.name, out or loaded.run_folder, restart)
+    held.enter_context(folder.locked())
+    return folder
+
+
+def _saved_run(folder: RunFolder, restart: bool, workers: Workers) -> tuple[Record | None, Weights]:
+    """The record of the run to continue, if any, and for the leader its tensors."""
+    snapshot, record = (folder.newest_snapshot() if workers.leads and not restart else None) or (None, None)
+    return workers.lead(lambda: record), snapshot.tensors if snapshot else {}
+
+
+def _open_data(
+    job: Job, record: Record | None, folder: RunFolder, progress: Progress | None, workers: Workers
+) -> Dataset:
+    with workers.first_on_each_machine():
+        dataset = open_job_data(job, record.preprocessing if record else None, progress)
+    for rank, fingerprint in enumerate(fingerprints := workers.all_gather(dataset.fingerprint)):
+        if fingerprint != fingerprints[0]:
+            raise UserError(
+                f"Worker {rank} finds other data here than worker 0. Give each machine the same copy.",
+                ("data", "source"),
             )
+    if record is not None:
+        require_same_data(record, dataset, folder)
+    return dataset
+
+
+def _begin_folder(folder: RunFolder, job: Job, restart: bool) -> None:
+    if restart:
+        folder.move_aside()
+    folder.write_job(job)
+
+
+def _started(prepared: Prepared, dataset: Dataset, folder: RunFolder, record: Record) -> Started:
+    device, workers = prepared.device, prepared.workers
+    if workers.link is not None:
+        mode, link = prepared.job.cluster.mode, workers.link.name
+        logger.info(
+            "%d workers share each batch of %d, in mode %s over %s.", workers.size, record.batch_size, mode, link
+        )
+    count = sum(parameter.value.size for parameter in prepared.step.net.parameters if parameter.trainable)
+    return Started(folder.path, device.name, device.precision, count, len(dataset.train), record.step, prepared.clock)
 
 
 def _result(
-    folder: RunFolder, record: Record, samples_per_step: int, status: str, signal: int | None = None
+    prepared: Prepared, folder: RunFolder, record: Record, status: str, signal: int | None = None
+) -> TrainingResult:
+    return prepared.workers.lead(lambda: _read_result(folder, record, prepared.lesson.samples_per_step, status, signal))
+
+
+def _read_result(
+    folder: RunFolder, record: Record, samples_per_step: int, status: str, signal: int | None
 ) -> TrainingResult:
     snapshot = resolve_snapshot(folder.path) if folder.snapshots() else None
     chosen = Record.read(read_facts(snapshot), snapshot) if snapshot else record

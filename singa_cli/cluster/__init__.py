@@ -1,0 +1,1 @@
+"""Starting several workers, and joining those that a launcher has started."""
