@@ -142,6 +142,14 @@ def test_running_out_of_memory_is_a_message(mocks):
         opened().allocate(1 << 40)
 
 
+def test_a_plan_that_fails_is_passed_over_and_the_last_failure_is_a_message(mocks, monkeypatch, tmp_path):
+    monkeypatch.setenv("SINGA_HOME", str(tmp_path))
+    mocks.cudnn.failing = {QUICKEST}
+    assert plans_replayed(mocks, opened()) == [QUICK_BUT_VARYING] * 3
+    with pytest.raises(RunError, match="cuDNN failed: CUDNN_STATUS_EXECUTION_FAILED"):
+        plans_replayed(mocks, opened(deterministic=True))
+
+
 def test_memory_starts_as_zeros(mocks):
     device = opened()
     assert not device.read(Buffer(device.allocate(99), 0, 99, Value((99,), "uint8"))).any()

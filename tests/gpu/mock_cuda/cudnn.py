@@ -118,6 +118,8 @@ class Graph:
 
     def execute_plan_at_index(self, pointers, workspace, index, handle):
         cuda, plan = self.cudnn.cuda, self.plans[index]
+        if index in self.cudnn.failing:
+            raise RuntimeError("CUDNN_STATUS_EXECUTION_FAILED")
         assert index in self.built and (not plan.workspace or cuda.holds(workspace, plan.workspace))
         tensors = {**self.tensors, self.kind: self.result} | ({"bias": self.biases} if self.biases else {})
         views = {name: tensor.view(cuda, pointers) for name, tensor in tensors.items()}
@@ -164,7 +166,7 @@ class Cudnn:
     numerical_note = names("TENSOR_CORE DOWN_CONVERT_INPUTS REDUCED_PRECISION_REDUCTION NONDETERMINISTIC WINOGRAD")
 
     def __init__(self, cuda):
-        self.cuda, self.version, self.runs = cuda, 91900, []
+        self.cuda, self.version, self.runs, self.failing = cuda, 91900, [], set()
 
     def offer(self, graph):
         return PLANS

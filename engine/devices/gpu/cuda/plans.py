@@ -11,6 +11,7 @@ from singa.engine.devices.base import DeviceOptions, Precision
 from singa.engine.devices.gpu import cache
 from singa.engine.devices.gpu.cuda.discovery import Libraries
 from singa.engine.devices.gpu.cuda.streams import milliseconds
+from singa.engine.errors import RunError
 from singa.engine.graph.core import ITEM_BYTES, DataType
 from singa.engine.graph.ops.window import Window
 
@@ -54,7 +55,10 @@ class Plans:
     chosen: int | None = None
 
     def run(self, index: int, pointers: Mapping[int, int], workspace: int, handle: Any) -> None:
-        self.graph.execute_plan_at_index(dict(pointers), workspace, index, handle=handle)
+        try:
+            self.graph.execute_plan_at_index(dict(pointers), workspace, index, handle=handle)
+        except RuntimeError as error:
+            raise RunError(f"cuDNN failed: {error}") from error
 
 
 class Planner:
@@ -94,7 +98,7 @@ class Planner:
             try:
                 plans.run(index, pointers, workspace, handle)
                 return milliseconds(self._cuda, stream, repeat)
-            except self._refusals:
+            except (RunError, self._cudnn.cudnnGraphNotSupportedError):
                 return math.inf
 
         if plans.chosen is None and len(plans.candidates) > 1:

@@ -1,0 +1,1 @@
+"""The kernels' sources. `source.py` reads them as package data."""
