@@ -93,7 +93,7 @@ def _seen_from(folder: Path, source: str) -> str:
         return source
     given, folder = Path(source), folder.resolve()
     path = given.resolve() if given.name == ".." else given.parent.resolve() / given.name
-    if path.parts[:2] != folder.parts[:2]:
+    relative = Path(os.path.relpath(path, folder)).as_posix() if path.parts[:2] == folder.parts[:2] else None
+    if relative is None or relative.startswith(("hf:", "~")):  # A job would take these for a model or a home folder.
         return path.as_posix()
-    relative = Path(os.path.relpath(path, folder)).as_posix()
-    return f"./{relative}" if is_builtin(relative) or relative.startswith(("hf:", "~")) else relative
+    return f"./{relative}" if is_builtin(relative) else relative
