@@ -11,6 +11,9 @@ from singa.engine.preprocessing import Preprocessing, Task
 from singa.engine.randomness import generator
 from singa.engine.trainer.feed import Chunk
 
+MOST_SAMPLES = 512
+"""A larger batch repeats them, so that one too large for memory is refused before it is made."""
+
 
 def plain_preprocessing(sample_shape: Shape, task: Task, outputs: tuple[str, ...]) -> Preprocessing:
     """For pictures in bytes."""
@@ -40,7 +43,7 @@ class RandomBatches:
 
     @cached_property
     def resident(self) -> Array:
-        random, shape = generator(0, "samples"), (self.samples_per_step, *self._data.stored_shape)
+        random, shape = generator(0, "samples"), (min(self.samples_per_step, MOST_SAMPLES), *self._data.stored_shape)
         if self._data.stored_type == "uint8":
             return random.integers(0, 256, shape, np.uint8)
         return (random.standard_normal(shape) * self._data.std + self._data.mean).astype(np.float32)
@@ -48,7 +51,7 @@ class RandomBatches:
     def chunks(self, first_step: int, stop_step: int, most_steps: int) -> Generator[Chunk, None, None]:
         count, classes = self.samples_per_step, len(self._data.outputs)
         placements = np.zeros((count, len(Placement)), np.int32)
-        placements[:, Placement.INDEX] = np.arange(count)
+        placements[:, Placement.INDEX] = np.arange(count) % MOST_SAMPLES
         placements[:, [Placement.ROW_STEP, Placement.COLUMN_STEP]] = 1
         for step in range(first_step, stop_step, most_steps):
             steps = min(most_steps, stop_step - step)

@@ -18,6 +18,7 @@ class Loss(Part, kind="loss"):
     """How wrong the net's outputs are."""
 
     tasks: ClassVar[tuple[Task, ...]] = ("classification", "multi_label", "regression")
+    takes_logits: ClassVar[bool] = False
 
     def check(self, data: Preprocessing) -> None:
         if data.task not in self.tasks:
@@ -37,6 +38,7 @@ class SoftmaxCrossEntropy(Loss, type="softmax_cross_entropy"):
     """For one class a sample, or a row of probabilities. It takes logits, as PyTorch's `cross_entropy` does."""
 
     tasks = ("classification",)
+    takes_logits = True
 
     label_smoothing: BelowOne = 0
     """The share of each target that is spread evenly over all classes."""
@@ -71,6 +73,7 @@ class SigmoidCrossEntropy(Loss, type="sigmoid_cross_entropy"):
     """For any number of labels a sample. It takes logits, and averages over the labels."""
 
     tasks = ("classification", "multi_label")
+    takes_logits = True
 
     def terms(self, graph: Graph, outputs: Value, targets: Value) -> Value:
         return elementwise(graph, lambda x, target: (softplus(x) - target * x) / outputs.channels, outputs, targets)

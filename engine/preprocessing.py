@@ -1,9 +1,10 @@
 """What turns users' data into the net's input, and the net's output into answers. It travels in the snapshot."""
 
-from typing import Any, Literal
+from operator import gt
+from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import ConfigDict
+from pydantic import ConfigDict, model_validator
 
 from singa.engine.arrays import Array
 from singa.engine.parts import Count, Positive, Spec
@@ -35,6 +36,22 @@ class Preprocessing(Spec):
     target_mean: tuple[float, ...] = (0.0,)
     target_std: tuple[Positive, ...] = (1.0,)
     """For regression, the net learns (target − target_mean) / target_std."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        stored, seen = self.stored_shape, self.sample_shape
+        if (
+            len(stored) not in (1, 3)
+            or len(seen) != len(stored)
+            or seen[-1] != stored[-1]
+            or any(map(gt, seen, stored))
+        ):
+            raise ValueError(f"A sample of {seen} cannot be taken from one of {stored}.")
+        if not len(self.mean) == len(self.std) == stored[-1]:
+            raise ValueError("There must be a mean and a deviation for each channel.")
+        if not self.outputs or not {len(self.target_mean), len(self.target_std)} <= {1, len(self.outputs)}:
+            raise ValueError("The outputs and their scales do not agree.")
+        return self
 
     def scale_and_shift(self) -> tuple[Array, Array]:
         """The normalisation as raw · scale + shift."""

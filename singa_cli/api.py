@@ -31,10 +31,10 @@ from singa.engine.updater.penalties import Constraint, Regularizer
 from singa.engine.updater.schedules import Clock, Schedule
 from singa.engine.updater.update import Update
 from singa_cli import evaluating, plugins, predicting
+from singa_cli.cluster.running import train_on_workers
 from singa_cli.evaluating import EvaluationResult
 from singa_cli.job.loader import load_job
 from singa_cli.predicting import Prediction
-from singa_cli.runs import training
 from singa_cli.runs.training import TrainingResult
 
 __all__ = [
@@ -53,6 +53,7 @@ def train(
     *,
     out: PathName | None = None,
     device: str | None = None,
+    workers: int | None = None,
     restart: bool = False,
 ) -> TrainingResult:
     """Trains a job, or continues its run, as `singa train` does. A job may also be a mapping of its keys.
@@ -61,7 +62,7 @@ def train(
     """
     settings = [*_several(overrides), *([f"device={device}"] if device else [])]
     loaded = load_job(job if isinstance(job, str | Mapping) else Path(job), settings)
-    result = training.train(loaded, None if out is None else Path(out), restart)
+    result = train_on_workers(workers, loaded, None if out is None else Path(out), restart)
     if result.signal is not None:
         signal.raise_signal(result.signal)
     return result

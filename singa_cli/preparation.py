@@ -1,5 +1,6 @@
 """From a job to planned graphs. Every mistake is found here, before anything is allocated."""
 
+import logging
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from singa.datasets.batching import TrainingBatches
-from singa.datasets.builtin import Progress
+from singa.datasets.builtin import SETS, Progress
 from singa.datasets.dataset import Dataset, open_dataset, peek
 from singa.datasets.spec import DataSpec
 from singa.datasets.synthetic import RandomBatches, plain_preprocessing
@@ -28,6 +29,8 @@ from singa.engine.updater.schedules import Clock
 from singa_cli import pretrained
 from singa_cli.job.spec import Job, SnapshotSpec
 from singa_cli.terminal import format_bytes
+
+logger = logging.getLogger(__name__)
 
 USUAL_BATCH = 64
 RESIDENT_SHARE = 0.25
@@ -93,9 +96,21 @@ def check_before_download(job: Job) -> Preprocessing | None:
         return None
     _require_validation(job, has_validation=job.data.validation not in ("auto", "none", 0))
     data = plain_preprocessing(*facts)
-    batch_size = job.data.batch_size or USUAL_BATCH
+    batch_size = _batch_size(job, SETS[job.data.source].train_count)
     _build_step(job, data, batch_size, RandomBatches(data, batch_size * (job.updater.accumulate or 1)), "float32")
     return data
+
+
+def _batch_size(job: Job, samples: int) -> int:
+    passes = job.updater.accumulate or 1
+    batch_size = job.data.batch_size or max(1, min(USUAL_BATCH, samples // passes))
+    if batch_size > samples:
+        message = f"The batch of {batch_size} is larger than the {samples} training samples. Lower it."
+        raise UserError(message, ("data", "batch_size"))
+    if batch_size * passes > samples:
+        message = f"{passes} batches of {batch_size} are more than the {samples} training samples."
+        raise UserError(message, ("updater", "accumulate"))
+    return batch_size
 
 
 def open_job_data(job: Job, known: Preprocessing | None, progress: Progress | None) -> Dataset:
@@ -125,14 +140,8 @@ def _require_validation(job: Job, has_validation: bool) -> None:
 
 
 def prepare(job: Job, dataset: Dataset, device: Device, workers: Workers = ALONE) -> Prepared:
-    passes, available = job.updater.accumulate or 1, len(dataset.train)
-    batch_size = job.data.batch_size or max(1, min(USUAL_BATCH, available // passes))
+    passes, batch_size = job.updater.accumulate or 1, _batch_size(job, len(dataset.train))
     whole, room = batch_size * passes, int(RESIDENT_SHARE * device.available_bytes() / workers.on_device)
-    if passes > 1 and whole > available:
-        raise UserError(
-            f"{passes} batches of {batch_size} are more than the {available} training samples.",
-            ("updater", "accumulate"),
-        )
     places = np.add.outer(np.arange(passes) * batch_size, own_places(batch_size, workers))
     feed = TrainingBatches(dataset, job.data, job.seed, whole, places.ravel(), room)
     return prepare_feed(job, dataset.preprocessing, batch_size, feed, device, workers)
@@ -152,6 +161,10 @@ def prepare_feed(
     job: Job, data: Preprocessing, batch_size: int, feed: Feed, device: Device, workers: Workers = ALONE
 ) -> Prepared:
     step = _build_step(job, data, batch_size, feed, device.activation_type, workers)
+    last = step.net.rows[-1]
+    if last.type in ("softmax", "sigmoid") and step.lesson.loss.takes_logits:
+        loss = step.lesson.loss.type_name
+        logger.warning("%s takes logits, so the last layer '%s' will hinder learning. Remove it.", loss, last.name)
     inference = Inference(job.net, data, job.evaluation, math.ceil(batch_size / workers.size), device)
     return Prepared(job, device, feed, step.updater.clock, step, plan_step(step, device), inference)
 

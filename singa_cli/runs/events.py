@@ -53,3 +53,11 @@ Observer = Callable[[Event], None]
 
 def unobserved(event: Event) -> None:
     pass
+
+
+def both(first: Observer, second: Observer) -> Observer:
+    def observe(event: Event) -> None:
+        first(event)
+        second(event)
+
+    return observe

@@ -10,12 +10,13 @@ from singa.datasets.builtin import Progress
 from singa.datasets.dataset import Dataset
 from singa.engine.arrays import Weights
 from singa.engine.cluster.workers import ALONE, Workers
-from singa.engine.errors import UserError
+from singa.engine.errors import SingaError, UserError
 from singa.engine.formats.snapshot import read_facts
+from singa.engine.trainer.evaluation import Evaluation
 from singa_cli.job.loader import LoadedJob
 from singa_cli.job.spec import Job
 from singa_cli.preparation import Prepared, check_before_download, device_for, open_job_data, prepare, require_memory
-from singa_cli.runs.events import Observer, Started, unobserved
+from singa_cli.runs.events import Observer, Started, both, unobserved
 from singa_cli.runs.folder import RunFolder, resolve_snapshot
 from singa_cli.runs.judging import has_stopped_early
 from singa_cli.runs.loop import TrainingLoop
@@ -23,7 +24,9 @@ from singa_cli.runs.placing import choose_folder
 from singa_cli.runs.record import Record
 from singa_cli.runs.resuming import continued_record, is_finished, new_record, require_same_data
 from singa_cli.runs.signals import catching_signals
+from singa_cli.runs.tensorboard import tensorboard_observer
 from singa_cli.starting_weights import starting_weights
+from singa_cli.trained import Trained
 
 logger = logging.getLogger(__name__)
 
@@ -66,6 +69,7 @@ def train(
         dataset = _open_data(job, record, folder, progress, workers)
         prepared = prepare(job, dataset, device, workers)
         if record is not None and is_finished(job, record, prepared.clock.total_steps):
+            workers.lead(lambda: folder.report.exists() or _report(job, folder, dataset, record))
             return _result(prepared, folder, record, "already_finished")
         require_memory(prepared)
         if record is None and workers.leads:
@@ -74,12 +78,17 @@ def train(
         loop = TrainingLoop(prepared, dataset, record, tensors, started)
         del tensors
 
-        with catching_signals() as stop:
+        wants_events = job.log.tensorboard if workers.leads else False
+        with catching_signals() as stop, tensorboard_observer(folder, wants_events, record.step) as mirror:
             workers.lead(lambda: _begin_folder(folder, job, restart))
             observer(_started(prepared, dataset, folder, record))
-            loop.run(folder, stop, observer)
-        status = "stopped_early" if has_stopped_early(job, record.standing) else "finished"
-        return _result(prepared, folder, record, "interrupted" if stop.agree(workers) else status, stop.agreed)
+            loop.run(folder, stop, both(observer, mirror))
+        if stop.agree(workers):
+            return _result(prepared, folder, record, "interrupted", stop.agreed)
+        workers.lead(lambda: _report(job, folder, dataset, record, loop.evaluation))
+        return _result(
+            prepared, folder, record, "stopped_early" if has_stopped_early(job, record.standing) else "finished"
+        )
 
 
 def _claim_folder(loaded: LoadedJob, out: Path | None, restart: bool, held: ExitStack) -> RunFolder:
@@ -125,6 +134,19 @@ def _started(prepared: Prepared, dataset: Dataset, folder: RunFolder, record: Re
         )
     count = sum(parameter.value.size for parameter in prepared.step.net.parameters if parameter.trainable)
     return Started(folder.path, device.name, device.precision, count, len(dataset.train), record.step, prepared.clock)
+
+
+def _report(
+    job: Job, folder: RunFolder, dataset: Dataset, record: Record, evaluation: Evaluation | None = None
+) -> None:
+    if not job.log.report:
+        return
+    from singa_cli.report import write_report
+
+    try:
+        write_report(Trained.open(folder.path), folder, dataset, evaluation, record)
+    except SingaError as error:  # The run itself is safe, and its result must still be told.
+        logger.warning("There is no report. %s", error)
 
 
 def _result(

@@ -54,3 +54,15 @@ def test_benchmark_suggests_a_model(capsys):
     status, _, errors = singa(capsys, "benchmark", "resnet5")
     assert status == 2
     assert "Did you mean 'resnet50'" in errors
+
+
+def test_softmax_before_its_own_loss_gets_a_warning(capsys):
+    status, _, errors = singa(capsys, "check", "quickstart", "net.layers=[dense, softmax]")
+    assert status == 0
+    assert "'softmax1' will hinder" in errors
+
+
+def test_batch_larger_than_a_built_in_set_is_named_without_downloading(capsys):
+    status, _, errors = singa(capsys, "check", "mnist-mlp", "data.batch_size=70000")
+    assert status == 2
+    assert "larger than the 60000 training samples" in errors

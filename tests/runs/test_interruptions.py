@@ -23,7 +23,7 @@ def write_eventful_job(folder, epochs, **changes):
         folder / "job.yaml",
         data={"augment": [{"type": "random_crop", "padding": 1}, "flip", "mixup"]},
         net={"layers": [*LAYERS[:-1], "dropout", LAYERS[-1]]},
-        updater={"type": "adam", "schedule": "cosine", "ema": 0.9},
+        updater={"type": "adam", "schedule": {"type": "cosine", "steps": 500}, "ema": 0.9},
         train={"epochs": epochs, "early_stopping": {"patience": 10_000}},
         snapshot={"every_steps": 3},
         log={"every_steps": 1, "report": False, "tensorboard": False},
@@ -61,8 +61,7 @@ def logged_lines():
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM], ids=["SIGKILL", "SIGTERM"])
 def test_twenty_signals_at_random_moments(tmp_path, number):
     """A save every third step takes most of this run's time, so many of the signals land in one."""
-    write_eventful_job(tmp_path, epochs=150)
-    finish("--out", "unbroken")
+    write_eventful_job(tmp_path, epochs=100_000)
     moments = random.Random(number)
     for _ in range(20):
         process = start_until(logged_lines() + moments.randint(1, 12))
@@ -71,7 +70,9 @@ def test_twenty_signals_at_random_moments(tmp_path, number):
         errors = process.communicate(timeout=60)[1]
         assert process.returncode == (-number if number == signal.SIGKILL else 128 + number), errors
         assert "Warning" not in errors
-    finish()
+    length = f"train.steps={logged_lines() + 10}"
+    finish(length)
+    finish(length, "--out", "unbroken")
     assert_equals_unbroken_run()
 
 
