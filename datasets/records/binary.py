@@ -3,7 +3,6 @@
 import hashlib
 import math
 from array import array
-from contextlib import AbstractContextManager
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +19,7 @@ from singa.engine.formats.singa.damage import Damage, reading
 from singa.engine.formats.singa.framing import is_binfile, records
 
 LARGEST_RECORD = 256 * 2**20
+_KIND = "a BinFile or kvfile of samples"
 
 
 class BinaryExamples(RecordExamples):
@@ -27,7 +27,7 @@ class BinaryExamples(RecordExamples):
         super().__init__(path)
         self._labels, self._targets = array("q"), array("f")
         self._resizes = request.spec.shape is not None
-        with self._reading():
+        with reading(self.path, _KIND):
             self._index(request)
         if request.needs_answers and len(self):
             self.answers = self._answers(request)
@@ -36,14 +36,11 @@ class BinaryExamples(RecordExamples):
         return f"{self.path}:{index}"
 
     def decode(self, index: int) -> Array:
-        with self._reading():
+        with reading(self.path, _KIND):
             message = parse_message(self.stored(index), self.offsets[index])
             if self._encoding == "picture":
                 return pictures.decode_picture(message.pixel, self.offsets[index], self.shape, self._resizes)
-            return self.arranged(_values(message))
-
-    def _reading(self) -> AbstractContextManager[None]:
-        return reading(self.path, "a BinFile or kvfile of samples")
+            return self.arranged(message.values)
 
     def _index(self, request: Request) -> None:
         digest, may_hold_pictures = hashlib.sha256(), is_binfile(self.file.read(3))
@@ -72,7 +69,7 @@ class BinaryExamples(RecordExamples):
             if len(self.shape) != 3 or self.shape[-1] not in (1, 3):
                 raise UserError(f"{self.path} holds pictures, so `shape` is [1 or 3, height, width].", SHAPE_KEY)
         else:
-            count = len(_values(first))
+            count = len(first.values)
             stored = None if request.spec.shape else _declared_shape(first.shape, count, offset)
             self.shape = settled_shape(count, stored, request, self.name(0))
         self.dtype = "uint8" if self._encoding != "floats" and len(self.shape) == 3 else "float32"
@@ -92,7 +89,7 @@ class BinaryExamples(RecordExamples):
                     f"{where} has the shape {message.shape}, and the first record {self._first.shape}. "
                     "Set `data.shape` to [channels, height, width], and every picture is resized to it."
                 )
-        elif (count := len(_values(message))) != math.prod(self.shape):
+        elif (count := len(message.values)) != math.prod(self.shape):
             raise Damage(offset, f"a record has {count:,} values, and the first {math.prod(self.shape):,}")
         elif message.data is not None and not self.widen_range(message.data):
             raise UserError(f"{where} holds a NaN or an infinity. Replace those values, or leave out the sample.")
@@ -122,8 +119,11 @@ class BinaryExamples(RecordExamples):
         return Answers("classification", note.outputs, np.array(self._labels, np.int32))
 
 
-def _values(message: Message) -> Array:
-    return np.frombuffer(message.pixel, np.uint8) if message.data is None else message.data
+def first_message(path: Path) -> Message:
+    with reading(path, _KIND), path.open("rb") as file:
+        for _, value, offset in records(file, LARGEST_RECORD):
+            return parse_message(value, offset)
+        raise Damage(0, "it is empty")
 
 
 def _declared_shape(declared: Shape, count: int, offset: int) -> Shape | None:

@@ -8,6 +8,7 @@ import math
 import re
 from array import array
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from singa.datasets.examples import Request
 from singa.datasets.records.examples import RESIDENT_BYTES, RecordExamples, given_shape, settled_shape
 from singa.engine.arrays import Array
 from singa.engine.errors import UserError
+from singa.engine.formats.singa.damage import reading
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +58,16 @@ def dialect_of(start: bytes) -> Dialect | None:
     if not rest and len(cells) > 100:
         cells.pop()  # `start` may end within it.
     return dialect if cells and all(map(_NUMBER.fullmatch, cells)) else None
+
+
+def first_row(path: Path) -> Array:
+    with reading(path, "SINGA's CSV"), path.open("rb") as file:
+        start = file.read(LONGEST_LINE)
+    if dialect := dialect_of(start):
+        with suppress(ValueError):
+            row: Array = dialect.parse(start[dialect.start :].decode(dialect.encoding).lstrip().splitlines()[:1])[0]
+            return row
+    raise UserError(f"{path} does not start with a line of numbers.")
 
 
 class LineExamples(RecordExamples):

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import ConfigDict, Field, ValidationError
+from pydantic import ConfigDict, Field
 
 from singa.engine.arrays import Array, Shape
-from singa.engine.errors import UserError
-from singa.engine.formats.singa.damage import Damage
+from singa.engine.formats.singa.damage import Damage, LaterFormat
 from singa.engine.formats.singa.wire import VARINT, bytes_field, fields, integer_fields
 from singa.engine.parts import Spec
 from singa.engine.preprocessing import Task
@@ -42,6 +41,11 @@ class Message:
     data: Array | None = None
     note: Note | None = None
     targets: Array | None = None
+
+    @property
+    def values(self) -> Array:
+        """Unless the pixels are a picture's file."""
+        return np.frombuffer(self.pixel, np.uint8) if self.data is None else self.data
 
     def to_bytes(self) -> bytes:
         parts = [integer_fields(_SHAPE, self.shape), integer_fields(_LABEL, [] if self.label is None else [self.label])]
@@ -84,10 +88,7 @@ def _note(text: bytes, offset: int) -> Note:
     try:
         facts = json.loads(text)
         if isinstance(version := facts["format"], int) and version > FORMAT:
-            raise UserError(
-                f"The data was packed in format {version}, and this version of singa reads up to {FORMAT}. "
-                "Upgrade singa."
-            )
+            raise LaterFormat(f"was packed in format {version}, and this version of singa reads up to {FORMAT}")
         return Note.model_validate(facts)
-    except (ValueError, ValidationError, KeyError, TypeError, RecursionError) as error:
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise Damage(offset, "the note of classes that `singa pack` wrote cannot be read") from error

@@ -11,6 +11,8 @@ from singa.engine.arrays import Array, Shape
 from singa.engine.formats.singa.damage import Damage
 
 MOST_PIXELS = 2**26
+_MOST_PIXELS_A_BYTE = 2048
+"""Twice what PNG makes of a blank picture. JPEG makes less."""
 _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG\r\n\x1a\n")
 
 
@@ -48,8 +50,10 @@ def encode_picture(sample: Array) -> bytes:
 def _opened(content: bytes | memoryview, offset: int) -> Iterator[Image.Image]:
     try:
         picture = Image.open(io.BytesIO(content), formats=("PNG", "JPEG"))
-        if picture.width * picture.height > MOST_PIXELS:
-            raise Damage(offset, f"a picture claims {picture.height} x {picture.width} pixels, over {MOST_PIXELS:,}")
+        if picture.width * picture.height > min(MOST_PIXELS, _MOST_PIXELS_A_BYTE * len(content)):
+            raise Damage(
+                offset, f"a picture claims {picture.height} x {picture.width} pixels in {len(content):,} bytes"
+            )
         yield picture
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise Damage(offset, "a record's picture is not a whole JPEG or PNG file") from error

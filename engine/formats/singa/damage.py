@@ -15,6 +15,10 @@ class Damage(Exception):
         self.offset = offset
 
 
+class LaterFormat(Exception):
+    """The file is sound, but has an addition of ours that a later release made."""
+
+
 @contextmanager
 def reading(path: Path, kind: str) -> Iterator[None]:
     """Whatever goes wrong while reading `path` as `kind` becomes one message about it."""
@@ -24,6 +28,8 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         raise UserError(
             f"{path} is damaged, or is not {kind}: at offset {damage.offset}, {damage}. Copy or write it again."
         ) from damage
+    except LaterFormat as error:
+        raise UserError(f"{path} {error}. Upgrade singa.") from error
     except OSError as error:
         raise UserError(f"Could not read {path}: {error.strerror or error}.") from error
     except MemoryError as error:

@@ -1,0 +1,78 @@
+"""`singa pack`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from singa.engine.errors import UserError
+from singa_cli import terminal
+from singa_cli.options import json_option
+
+if TYPE_CHECKING:
+    from singa.datasets.examples import SplitName
+    from singa.datasets.spec import DataSpec
+
+_FORMATS = {".csv": "csv", ".bin": "binfile", ".binfile": "binfile", ".dat": "binfile", "": "binfile"}
+_NOT_PACKED = ("source", "validation", "batch_size", "shuffle", "balance", "normalize", "augment")
+
+
+@click.command()
+@click.argument("source")
+@click.argument("output", type=click.Path(path_type=Path))
+@click.argument("settings", metavar="[data.KEY=VALUE]...", nargs=-1)
+@click.option("--split", type=click.Choice(["train", "validation", "test"]), help="Which of the source's own splits.")
+@click.option("--target", metavar="COLUMN", help="A table's column to predict.")
+@json_option
+def command(
+    source: str, output: Path, settings: tuple[str, ...], split: "SplitName | None", target: str | None, as_json: bool
+) -> None:
+    """Write a data set as one of Apache SINGA's files.
+
+    OUTPUT.bin is a BinFile, which keeps the samples' shape and class names. OUTPUT.csv has a label and the values on
+    each line. Settings such as data.image_size=64 say how to read SOURCE, as they do in a job.
+    """
+    from singa.datasets.records.packing import contents_of, write_binfile, write_csv
+    from singa.engine.arrays import channels_first
+    from singa_cli.commands.download import download_progress
+    from singa_cli.conversion.output import make_room
+    from singa_cli.job.writing import one_line
+
+    form = _FORMATS.get(output.suffix.lower())
+    if form is None:
+        raise UserError(f"{output} does not say which format to write. End it in .bin (a BinFile) or .csv.")
+    spec = _data_spec(source, target, settings)
+    make_room(output, Path(spec.source))
+    with download_progress() as progress:
+        contents = contents_of(spec, split, progress)
+    keys = {}
+    if form == "csv":
+        keys = write_csv(output, contents)
+    else:
+        write_binfile(output, contents)
+    count, shape, size = len(contents.split), channels_first(contents.split.samples.shape), output.stat().st_size
+    if as_json:
+        facts = {"split": contents.split.name, "samples": count, "shape": shape, "task": contents.task}
+        terminal.print_json(
+            {"output": output, "format": form, **facts, "outputs": contents.outputs, "bytes": size, "data": keys}
+        )
+        return
+    terminal.print_text(f"Wrote {output}: {count:,} samples of {shape}, {terminal.format_bytes(size)}.")
+    if keys:
+        lines = [f"  {key}: {one_line(value)}" for key, value in keys.items()]
+        terminal.print_text("\n".join(["A CSV has no place for these, so put them under a job's `data`:", *lines]))
+
+
+def _data_spec(source: str, target: str | None, settings: tuple[str, ...]) -> "DataSpec":
+    from singa_cli.job.loader import load_job
+
+    if not source:
+        raise UserError("SOURCE is empty. Give a folder, a file or a built-in set.")
+    for setting in settings:
+        block, _, key = setting.partition("=")[0].partition(".")
+        if block != "data" or not key or key.partition(".")[0] in _NOT_PACKED:
+            raise UserError(f"'{setting}' has no effect on packing. Only keys that say how to read the source do.")
+    data = {"source": source} | ({"target": target} if target else {})
+    # The loader checks whole jobs, so it is given a net, which plays no part.
+    spec = load_job({"data": data, "net": {"model": "mlp"}}, settings).job.data
+    return spec.model_copy(update={"source": source})
