@@ -14,7 +14,7 @@ def prepare_output(output: Path, trained: Trained, inputs: Iterable[str] = ()) -
     if output.exists() and not output.is_file():
         raise UserError(f"{output} is {'a folder' if output.is_dir() else 'a pipe or a device'}. Name a file to write.")
     job, run = trained.job, RunFolder(trained.path.parent)
-    guarded = {
+    guarded: dict[str, list[object]] = {
         "an input": [*inputs, trained.path, *plugins.loaded_files()],
         "what the net was trained from": [job.data.source, job.data.validation, job.net.weights],
         "one of the run's own files": [run.job, run.metrics, run.report, run.last, run.previous, run.best],

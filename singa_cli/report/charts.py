@@ -27,7 +27,9 @@ class Axis:
     def around(cls, numbers: Array, text: Callable[[float], str] = lambda number: number_text(number, 6)) -> Self:
         """From one round number to another."""
         low, high = float(numbers.min()), float(numbers.max())
-        rough = max(high - low, abs(high) * 1e-5) / 5 if high > low else abs(high) / 2 or 1
+        if low == high:
+            low, high = min(0, 2 * low), max(0, 2 * high)
+        rough = max(high - low, abs(high) * 1e-5) / 5 or 1
         power = 10 ** math.floor(math.log10(rough))
         step = next(factor * power for factor in _ROUND_STEPS if factor * power >= rough * 0.999)
         first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)

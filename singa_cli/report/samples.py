@@ -112,16 +112,16 @@ def _wrong(evaluation: Evaluation) -> Array:
 def _true(row: Array, data: Preprocessing) -> str:
     """A mixed or soft target shows its shares."""
     if data.task == "regression":
-        return _few(list(map(number_text, row)))
+        return _few([number_text(value, 6) for value in row])
     places = [place for place in np.argsort(-row, kind="stable") if row[place] >= 0.005]
-    return _few([data.outputs[place] + f" {row[place]:.0%}" * bool(row[place] < 0.995) for place in places])
+    return _few([data.outputs[place] + f" ({row[place]:.0%})" * bool(row[place] < 0.995) for place in places])
 
 
 def _said(row: Array, data: Preprocessing) -> str:
     if data.task == "regression":
         return _true(row, data)
     places = np.flatnonzero(row > 0.5) if data.task == "multi_label" else [row.argmax()]
-    return _few([f"{data.outputs[place]} {row[place]:.0%}" for place in places])
+    return _few([f"{data.outputs[place]} ({row[place]:.0%})" for place in places])
 
 
 def _few(texts: Sequence[str]) -> str:

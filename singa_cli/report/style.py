@@ -23,8 +23,8 @@ break-inside:avoid}
 .tiles{grid-template-columns:repeat(auto-fit,minmax(150px,1fr));margin-top:20px;color:var(--faint)}
 .tiles strong{display:block;font-size:28px;line-height:1.25;letter-spacing:-.02em;color:var(--ink)}
 .tiles :first-child strong{color:var(--train)}
-.charts{grid-template-columns:repeat(auto-fill,minmax(min(300px,100%),1fr))}
-.charts.few{grid-template-columns:repeat(auto-fill,minmax(min(420px,100%),1fr))}
+.charts{grid-template-columns:repeat(auto-fit,minmax(min(255px,100%),1fr))}
+.charts>*{max-width:560px}
 .charts h3{float:left;margin-right:12px}
 .pair{grid-template-columns:repeat(auto-fit,minmax(min(460px,100%),1fr))}
 .legend{display:flex;gap:12px;justify-content:end;min-height:21px;font-size:12px;line-height:21px;color:var(--faint)}

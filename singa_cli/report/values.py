@@ -9,23 +9,39 @@ from singa_cli.report.markup import Html, card, number_text, section, tag
 
 MOST_DOTS = 1500
 MOST_VALUES = 9
-_HEIGHT = 320
+_HEIGHT = 260
 
 
 def section_of(evaluation: Evaluation) -> Html:
     data = evaluation.lesson.data
     said, true = data.in_target_units(evaluation.outputs), evaluation.targets.astype(np.float64)
     cards = [_card(name, true[:, place], said[:, place]) for place, name in enumerate(data.outputs[:MOST_VALUES])]
+    if len(cards) == 1:
+        cards.append(_errors_card(true[:, 0], said[:, 0]))
     note = "A perfect net would put every dot on the dashed line."
     if len(true) > MOST_DOTS:
         note += f" The dots are {MOST_DOTS:,} of the {len(true):,} samples."
     if len(data.outputs) > MOST_VALUES:
         note += f" These are the first {MOST_VALUES} of {len(data.outputs):,} values."
-    return section("Predicted against true", note, tag("div", *cards, class_="charts few"))
+    return section("Predicted against true", note, tag("div", *cards, class_="charts"))
+
+
+def _shown(count: int) -> Array:
+    return np.linspace(0, count - 1, min(count, MOST_DOTS)).astype(int)
+
+
+def _errors_card(true: Array, said: Array) -> Html:
+    shown = _shown(len(true))
+    errors = (said - true)[shown]
+    across = Axis.around(true[shown])
+    chart = Chart(across, Axis.around(np.append(errors, 0)), _HEIGHT)
+    marks = chart.line([across.low, across.high], [0, 0], "guide"), chart.dots(true[shown], errors, "dots cloud held")
+    figures = tag("div", f"mean {number_text(float((said - true).mean()))}", class_="legend")
+    return card("predicted less true", figures, chart.svg("Error against true value", "true value", *marks))
 
 
 def _card(name: str, true: Array, said: Array) -> Html:
-    shown = np.linspace(0, len(true) - 1, min(len(true), MOST_DOTS)).astype(int)
+    shown = _shown(len(true))
     axis = Axis.around(np.concatenate([true[shown], said[shown]]))
     chart, ends = Chart(axis, axis, _HEIGHT), [axis.low, axis.high]
     marks = chart.line(ends, ends, "guide"), chart.dots(true[shown], said[shown], "dots cloud train")

@@ -94,7 +94,7 @@ def _add_intake(builder: Builder, op: Gather, node: Node, views: Sequence[Array]
 def _add_view(builder: Builder, op: Gather, node: Node, placements: Array) -> str:
     # A picture of its own coordinates shows which rows and columns the engine takes.
     _, height, width, _ = node.input(0).nhwc
-    coordinates = np.stack(np.indices((height, width)), axis=-1)[None]
+    coordinates = np.moveaxis(np.indices((height, width)), 0, -1)[None]
     (taken,) = gather(coordinates, placements, node.output().nhwc, op.border)
     tensor = INPUT
     for axis, size, places in ((2, height, taken[:, 0, 0]), (3, width, taken[0, :, 1])):

@@ -1,6 +1,7 @@
 """The ONNX form of each op that inference can apply to activations."""
 
 from functools import singledispatch
+from typing import Any
 
 import numpy as np
 
@@ -82,7 +83,7 @@ def _average_pool(op: AveragePool, node: Node, builder: Builder) -> None:
     builder.bind_planes(node.output(), result)
 
 
-def _pool(operator: str, window: Window, node: Node, builder: Builder, **attributes: int) -> str:
+def _pool(operator: str, window: Window, node: Node, builder: Builder, **attributes: Any) -> str:
     """Rounding up is written as more padding, because runtimes disagree on the last window of `ceil_mode`."""
     source, plane = builder.planes(node.input(0)), node.input(0).nhwc[1:3]
     if window.kernel == plane and window.before == window.after == (0, 0):
