@@ -60,8 +60,8 @@ def compile_formulas(
             slot = free.pop()
         elif slot is None:
             slot, slot_count = slot_count, slot_count + 1
-        slots[term] = slot
         instructions.append((function, slot, [slots[argument] for argument in arguments], term.number))
+        slots[term] = slot
     for slot, formula in enumerate(formulas, len(inputs)):
         if slots[formula] != slot:
             instructions.append(("copy", slot, [slots[formula]], 0.0))
