@@ -29,11 +29,11 @@ def check_model(model: bytes, predictor: Predictor, data: Preprocessing) -> floa
     except Exception as error:  # Its errors have no common base.
         raise RunError(f"onnxruntime cannot run the export, so nothing was written: {error}") from error
 
-    ours = scores(outputs, data)
-    # A value that is large beside its spread is only as exact as float32 can hold it.
-    unexplained = np.maximum(np.abs(theirs - ours) - np.spacing(np.abs(theirs)), 0)
-    difference = float((unexplained / np.array(data.target_std)).max())
+    differences = np.abs(theirs - scores(outputs, data)) / np.array(data.target_std)
     # Rounding grows with the outputs, which can be huge for samples so unlike the training data.
-    if not difference <= TOLERANCE * max(1, np.abs(outputs).max() / _USUAL_OUTPUT):
-        raise RunError(f"The export's answers differ from singa's by {difference:.2g}, so nothing was written.")
-    return difference
+    allowed = TOLERANCE * max(1, np.abs(outputs).max() / _USUAL_OUTPUT)
+    # A value that is large beside its spread is only as exact as float32 can hold it.
+    coarseness = np.spacing(np.abs(theirs)) / np.array(data.target_std)
+    if not (differences <= allowed + coarseness).all():
+        raise RunError(f"The export's answers differ from singa's by {differences.max():.2g}, so nothing was written.")
+    return float(differences.max())
