@@ -146,6 +146,11 @@ class RootMeanSquaredError(Metric, type="rmse"):
         return float(np.sqrt(sums / samples))
 
 
+def is_share(label: str) -> bool:
+    """Whether the built-in figure with this label is a fraction of 1, which people read as a percentage."""
+    return label in ("accuracy", "precision", "recall", "f1") or label.startswith("top_")
+
+
 def choose_metrics(named: Sequence[Metric] | None, task: Task) -> list[Metric]:
     """The job's metrics, checked against the task, or the usual ones."""
     if named is None:

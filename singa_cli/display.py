@@ -11,6 +11,7 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
+from singa.engine.metrics import is_share
 from singa_cli import terminal
 from singa_cli.runs.events import Evaluated, Event, Progressed, Started
 
@@ -21,11 +22,7 @@ NOTABLE_WAITING_SHARE = 0.02
 
 def format_metrics(metrics: Mapping[str, float]) -> str:
     """Shares as percentages, and other figures to four digits."""
-    return "  ".join(
-        f"{label} {value:.2%}" if label in ("accuracy", "precision", "recall", "f1") or label.startswith("top_")
-        else f"{label} {value:.4g}"
-        for label, value in metrics.items()
-    )  # fmt: skip
+    return "  ".join(f"{label} {value:{'.2%' if is_share(label) else '.4g'}}" for label, value in metrics.items())
 
 
 class TrainingDisplay:

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from singa.engine.arrays import Array
+from singa.engine.metrics import is_share
 from singa_cli.report.charts import Axis, Chart
-from singa_cli.report.markup import Html, card, is_share, metric_name, section, tag
+from singa_cli.report.markup import Html, card, metric_name, section, tag
 
 MOST_POINTS = 300
 MOST_DOTS = 30

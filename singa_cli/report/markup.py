@@ -8,6 +8,8 @@ from collections.abc import Iterable, Sequence
 
 from PIL import Image
 
+from singa.engine.metrics import is_share
+
 # Control codes but tab and line feed, marks that reorder text, and lone surrogates, which UTF-8 cannot hold.
 _UNSHOWABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _METRIC_NAMES = {"f1": "F1", "rmse": "RMSE", "mae": "MAE"}
@@ -59,10 +61,6 @@ def image(picture: Image.Image, alt: str, lossy: bool = False) -> Html:
 
 def metric_name(label: str) -> str:
     return _METRIC_NAMES.get(label, label.replace("_", " "))
-
-
-def is_share(label: str) -> bool:
-    return label in ("accuracy", "precision", "recall", "f1") or label.startswith("top_")
 
 
 def figure_text(label: str, figure: float) -> str:
