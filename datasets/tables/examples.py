@@ -10,6 +10,7 @@ from singa.datasets.examples import Answers, ArraySamples, Examples, Recipe, Req
 from singa.datasets.spec import DataSpec
 from singa.datasets.tables.cells import Cells, Notation
 from singa.datasets.tables.features import Feature
+from singa.datasets.tables.numbers import is_missing
 from singa.datasets.tables.roles import CONSTANT, FEW_VALUES, Role, role_of
 from singa.datasets.tables.sheet import Column, digest, read_sheet
 from singa.datasets.tables.targets import answers_of, task_of, unanswered
@@ -73,7 +74,17 @@ class TableExamples(Examples):
 
     def samples(self, recipe: Recipe) -> Samples:
         learned = _parse(recipe)
-        blocks = [feature.encode(self._cells, self._sheet.column(feature.column)) for feature in learned.features]
+        sheet = self._sheet
+        columns = [sheet.column(feature.column) for feature in learned.features]
+        empty = np.logical_and.reduce([column.rows_with(is_missing) for column in columns])
+        if self.answers is None and empty.any():
+            rows = counted(int(empty.sum()), "row")
+            logger.warning(
+                "%s: %s without any input (%s) can get only a guess.", sheet.path, rows, sheet.line_list(empty)
+            )
+        blocks = [
+            feature.encode(self._cells, column) for feature, column in zip(learned.features, columns, strict=True)
+        ]
         return ArraySamples(np.concatenate(blocks, axis=1, dtype=np.float32))
 
 

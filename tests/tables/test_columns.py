@@ -60,6 +60,12 @@ def test_new_rows_follow_the_recipe_after_a_trip_through_json(learn, encode, cap
         encode("colour,sizes\nred,1\n", known)
 
 
+def test_new_row_without_any_input_is_named(learn, encode, caplog):
+    *_, known = learn(table(size=[1.5, 2, 3, 4], colour=["red", "red", "blue", "blue"]))
+    assert len(encode("colour,size\nred,\n-,NA\n", known)) == 2
+    assert "1 row without any input (line 3)" in caplog.text
+
+
 def test_another_unit_is_refused(learn, encode):
     *_, known = learn(table(x=["1 kg", "2 kg"]))
     assert encode("x\n3\n", known).tolist() == [[3]]
