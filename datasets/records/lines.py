@@ -10,6 +10,8 @@ from array import array
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -45,11 +47,17 @@ class Dialect:
 
     def parse(self, lines: list[str]) -> Array:
         trimmed = [self.trimmed(line) or "?" for line in lines]  # NumPy would pass over an empty one.
-        return np.loadtxt(trimmed, np.float64, comments=None, delimiter=self.separator, quotechar='"', ndmin=2)
+        load = partial(np.loadtxt, trimmed, comments=None, delimiter=self.separator, quotechar='"', ndmin=2)
+        # Pixels parse much faster as whole numbers. Older NumPy would cut a fraction off, or wrap a large number.
+        if not any(mark in line for line in trimmed for mark in ".eEnN"):
+            with suppress(ValueError, DeprecationWarning):
+                if np.abs(rows := load(dtype=np.int64).astype(np.float64)).max() < 2**53:
+                    return rows
+        return load(dtype=np.float64)
 
 
 def dialect_of(start: bytes) -> Dialect | None:
-    """How to read a file that starts so, or `None` if its first line is not all numbers."""
+    """How to read a file that starts so, or `None` if its first line is a header."""
     mark = next((mark for mark in _ENCODINGS if start.startswith(mark)), b"")
     encoding = _ENCODINGS.get(mark, "latin-1")
     line, *rest = re.split(r"[\r\n]", start[len(mark) :].decode(encoding, "replace").lstrip(_BLANK), maxsplit=1)
@@ -57,7 +65,16 @@ def dialect_of(start: bytes) -> Dialect | None:
     cells = dialect.cells(line)
     if not rest and len(cells) > 100:
         cells.pop()  # `start` may end within it.
-    return dialect if cells and all(map(_NUMBER.fullmatch, cells)) else None
+    return dialect if cells and _is_sample(cells) else None
+
+
+def _is_sample(cells: list[str]) -> bool:
+    """Even with a bad value, which can then be named. A header's numbers, such as years, are in order."""
+    numbers = [float(cell.replace('"', "")) for cell in cells if _NUMBER.fullmatch(cell)]
+    if len(numbers) == len(cells):
+        return True
+    is_in_order = len({(first < second, first > second) for first, second in pairwise(numbers)}) < 2
+    return bool(_NUMBER.fullmatch(cells[0])) and len(numbers) > len(cells) * 2 / 3 and not is_in_order
 
 
 def first_row(path: Path) -> Array:

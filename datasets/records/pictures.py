@@ -7,13 +7,14 @@ from contextlib import contextmanager
 import numpy as np
 from PIL import Image
 
+from singa.datasets.records import plain_png
 from singa.engine.arrays import Array, Shape
 from singa.engine.formats.singa.damage import Damage
 
 MOST_PIXELS = 2**26
 _MOST_PIXELS_A_BYTE = 2048
 """Twice what PNG makes of a blank picture. JPEG makes less."""
-_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG\r\n\x1a\n")
+_SIGNATURES = (b"\xff\xd8\xff", plain_png.SIGNATURE)
 
 
 def is_picture(content: bytes | memoryview) -> bool:
@@ -27,6 +28,8 @@ def picture_shape(content: bytes | memoryview, offset: int) -> Shape:
 
 
 def decode_picture(content: bytes | memoryview, offset: int, shape: Shape, resizes: bool) -> Array:
+    if (pixels := plain_png.decode(content, shape)) is not None:
+        return np.ascontiguousarray(pixels[..., ::-1])
     height, width, channels = shape
     with _opened(content, offset) as picture:
         if picture.size != (width, height) and not resizes:
@@ -40,10 +43,7 @@ def decode_picture(content: bytes | memoryview, offset: int, shape: Shape, resiz
 
 def encode_picture(sample: Array) -> bytes:
     """PNG, which loses nothing, and which OpenCV tells from JPEG by its content."""
-    file = io.BytesIO()
-    pixels = sample[..., 0] if sample.shape[-1] == 1 else sample[..., ::-1]
-    Image.fromarray(np.ascontiguousarray(pixels)).save(file, "PNG", compress_level=1)
-    return file.getvalue()
+    return plain_png.encode(sample[..., ::-1])
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from singa_files import confs, writing
 from singa_files.writing import binfile, chunk, floats, integers, record, save, tensor, varint, zipped
 
 from singa.datasets.dataset import open_dataset
+from singa.datasets.records import plain_png
 from singa.datasets.spec import DataSpec
 from singa.engine.errors import UserError
 from singa.engine.formats.singa import write_snapshot
@@ -19,6 +20,7 @@ from singa.engine.formats.singa.weights import read_singa_weights
 from singa_cli.conversion.job import convert
 
 TENSORS = {"a.W": np.arange(6, dtype=np.float32).reshape(2, 3), "a.b": np.ones(3, np.float32)}
+PNG = plain_png.encode(np.arange(12, dtype=np.uint8).reshape(2, 2, 3))
 NOTE = chunk(1000, b'{"format": 1, "encoding": "floats", "task": "classification", "outputs": ["a", "b"]}')
 
 
@@ -38,6 +40,7 @@ FILES = {
     "kvfile": (as_data, writing.kvfile(writing.byte_records(*writing.pictures(3, (2, 3), 2)))),
     "jpegs": (as_data, binfile((b"k", record((6, 8, 3), label, writing.jpeg("red"))) for label in range(2))),
     "packed": (as_data, binfile((b"k", record([2], label, data=[1, 2]) + NOTE) for label in range(2))),
+    "pngs": (as_data, binfile((b"k", record((3, 2, 2), label, PNG)) for label in range(2))),
     "csv": (as_data, b"0,1.5,-2e3\n1,4,5\r\n0,6,7\n"),
     "snapshot": (as_weights, writing.snapshot(TENSORS)),
     "checkpoint": (as_weights, writing.checkpoint(TENSORS)),

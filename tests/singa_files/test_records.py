@@ -1,9 +1,11 @@
+import io
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 from singa_files.writing import binfile, byte_records, jpeg, kvfile, pictures, record, save, snapshot
 
 from singa.datasets.dataset import open_dataset, open_for_evaluation, open_inputs
@@ -93,6 +95,21 @@ def test_channel_0_is_the_jpegs_blue_whatever_the_records_shape(shape):
     np.testing.assert_allclose(samples[:, 3, 4, ::-1], colours, atol=2)
 
 
+def test_a_png_from_another_writer():
+    def png(sample):
+        file = io.BytesIO()
+        Image.fromarray(sample[..., ::-1]).save(file, "PNG")
+        return file.getvalue()
+
+    path = save("a.bin", binfile((b"", record((3, 4, 5), row % 2, png(sample))) for row, sample in enumerate(SEEN)))
+    np.testing.assert_array_equal(everything(opened(path).train), SEEN)
+
+
+def test_whole_numbers_of_any_size_are_read():
+    train = opened(save("a.csv", "0,1,123456789012345678901234\n1,-2,3\n"), normalize="none").train
+    np.testing.assert_array_equal(everything(train), np.float32([[1, 123456789012345678901234], [-2, 3]]))
+
+
 def test_pictures_of_several_sizes_need_a_shape():
     sizes = [(8, 6), (5, 9)]
     values = [record((size[1], size[0], 3), label, jpeg("white", size)) for label, size in enumerate(sizes)]
@@ -149,6 +166,7 @@ def test_a_net_takes_files_without_shapes_or_labels():
     ("content", "keys", "message"),
     [
         ("0,1,2\n\n1,x,3\n", {}, r"a.csv:3 has 'x' in column 2"),
+        ("0,5,NA,0\n1,2,3,4\n", {}, r"a.csv:1 has 'NA' in column 3"),
         ("0,1,2\n1,,3\n", {}, r"a.csv:2 has '' in column 2"),
         ("0,1,2\n1,3", {}, r"a.csv:2 \(offset 6\) has 2 numbers, and the first line 3"),
         ("0,1,2\n1,nan,3\n", {}, r"a.csv:2 holds a NaN"),
@@ -164,7 +182,7 @@ def test_a_bad_line_is_named(content, keys, message):
 
 def test_a_header_makes_a_table():
     assert not holds_records(save("a.csv", "label,1,2\n0,1,2\n"))
-    assert not holds_records(save("b.csv", "0,1,cat\n0,1,dog\n"))
+    assert not holds_records(save("b.csv", "0,1,2,3,label\n0,1,5,4,dog\n"))
 
 
 def test_weights_are_not_taken_for_data():

@@ -1,3 +1,4 @@
+import json
 import pickle
 import re
 import struct
@@ -17,6 +18,7 @@ from singa.engine.layers.scope import Training
 from singa.engine.net import add_net
 from singa_cli.job.spec import NetSpec
 from singa_cli.starting_weights import given_weights
+from singa_cli.trained import Trained
 from support.shared import shared_path
 
 MATRIX = np.arange(6, dtype=np.float32).reshape(2, 3)
@@ -112,6 +114,15 @@ def test_an_exported_snapshot_comes_back(load):
     assert (stored["conv_1/weight"].shape, stored["head/weight"].shape) == ((2, 18), (12, 5))
     assert {"bn/gamma", "bn/beta", "bn/mean", "bn/var"} < stored.keys()
     np.testing.assert_equal(load("net.v1", parameters), weights)
+
+
+def test_a_run_starts_from_anothers_export(singa):
+    np.savez("a.npz", x=np.random.default_rng(0).normal(size=(10, 3, 4, 4)), y=np.arange(10) % 5)
+    job = {"device": "reference", "data": {"source": "a.npz"}, "net": {"layers": LAYERS}, "train": {"steps": 2}}
+    first = singa("train", save("job.yaml", json.dumps(job)))
+    singa("export", first["run"], "net.bin")
+    second = singa("train", "job.yaml", "net.weights=net.bin", "train.steps=0", "seed=1")
+    np.testing.assert_equal(*(Trained.open(Path(result["run"])).weights for result in (first, second)))
 
 
 @pytest.mark.parametrize("joint", ["/", "_"])
