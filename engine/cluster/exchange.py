@@ -106,10 +106,10 @@ class _Half(_Plain):
         norm = elementwise(graph, lambda squares: sqrt(squares) + LEAST_NORM, sum_of_squares(graph, gradients))
         (bound,) = self._sum_now(graph, [norm])
         scaled = [
-            elementwise(graph, lambda x, most: x * (HALF_RANGE / most), gradient, bound, dtype=self._link.half_type)
+            elementwise(graph, lambda x, most: x * (HALF_RANGE / most), gradient, bound, dtype="float16")
             for gradient in gradients
         ]
-        sent = send(graph, Transfer(self._link, overlaps, half=True), scaled)
+        sent = send(graph, Transfer(self._link, overlaps), scaled)
         return lambda: [
             elementwise(graph, lambda x, most: x * (most / HALF_RANGE), total, bound, dtype="float32")
             for total in receive(graph, sent)

@@ -17,10 +17,12 @@ from singa.engine.cluster.waiting import SHORTEST_NAP, wait_for
 from singa.engine.devices.base import Buffer, Device, Launch
 
 LARGE_BYTES = 64 << 10
+_WIDENED = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
+"""Looking a float16 up by its bits is several times as fast as NumPy's conversion."""
 
 
 class _Parcel:
-    """A transfer's tensors, end to end in one float32 array."""
+    """A transfer's tensors, end to end in one array."""
 
     def __init__(self, device: Device, buffers: Sequence[Buffer], same_layout: bool) -> None:
         self._device = device
@@ -28,7 +30,7 @@ class _Parcel:
         self._is_direct = same_layout and isinstance(buffers[0].block, np.ndarray)
         lengths = [buffer.value.size for buffer in buffers]
         self._spans = [slice(*ends) for ends in itertools.pairwise([0, *itertools.accumulate(lengths)])]
-        self.content = np.empty(sum(lengths), np.float32)
+        self.content = np.empty(sum(lengths), buffers[0].value.dtype)
         self.sums = self.content
         self.pending: Future[None] | None = None
 
@@ -45,13 +47,12 @@ class _Parcel:
 
 
 def _view(buffer: Buffer) -> Array:
-    view: Array = np.frombuffer(buffer.block, np.float32, buffer.value.size, buffer.offset)
+    view: Array = np.frombuffer(buffer.block, buffer.value.dtype, buffer.value.size, buffer.offset)
     return view
 
 
 class HostLink(Link):
     name = "MPI"
-    half_type = "float32"
 
     def __init__(self, communicator: Any, device: Device, same_layout: bool) -> None:
         """`same_layout` says that all workers' devices store a tensor in the same order."""
@@ -101,7 +102,7 @@ class HostLink(Link):
                 return
             if parcel.content.nbytes >= LARGE_BYTES:  # Wait for a late worker at leisure, and only then hurry.
                 wait_for(self._communicator.Ibarrier())
-            (self._sum_halves if transfer.half else self._sum_singles)(parcel.content)
+            (self._sum_halves if parcel.content.dtype == np.float16 else self._sum_singles)(parcel.content)
 
     def _sum_singles(self, content: Array) -> None:
         wait_for(self._communicator.Iallreduce(MPI.IN_PLACE, content), SHORTEST_NAP)
@@ -113,7 +114,7 @@ class HostLink(Link):
         parts.reshape(-1)[: len(content)] = content
         collected = np.empty_like(parts)
         wait_for(self._communicator.Ialltoall(parts.view(np.uint16), collected.view(np.uint16)), SHORTEST_NAP)
-        own = collected.sum(axis=0, dtype=np.float32).astype(np.float16)
+        own = _WIDENED.take(collected.view(np.uint16), mode="wrap").sum(axis=0).astype(np.float16)
         wait_for(self._communicator.Iallgather(own.view(np.uint16), parts.view(np.uint16)), SHORTEST_NAP)
         content[:] = parts.reshape(-1)[: len(content)]
         self.sent_bytes += all_reduce_bytes(parts.nbytes, self._size)

@@ -37,7 +37,6 @@ class NcclLink(Link):
     """Sparse transfers vary in length, which a captured step cannot, so `host` carries those."""
 
     name = "NCCL"
-    half_type = "float16"
 
     def __init__(self, workers: Workers, device: CudaDevice, host: Link) -> None:
         self._device, self._host, self._size = device, host, workers.size
@@ -78,7 +77,7 @@ class NcclLink(Link):
         if transfer.sparsity is not None:
             return self._host.send(transfer, sources, sums)
         nccl, device = self._nccl, self._device
-        kind = nccl.NCCL_FLOAT16 if transfer.half else nccl.NCCL_FLOAT32
+        kind = nccl.NCCL_FLOAT16 if sources[0].value.dtype == "float16" else nccl.NCCL_FLOAT32
 
         def start() -> None:
             with self._calling():

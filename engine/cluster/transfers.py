@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from singa.engine.devices.base import Buffer, Launch
 from singa.engine.devices.executable import SelfLowering
-from singa.engine.graph.core import DataType, Graph, Node, Value
+from singa.engine.graph.core import Graph, Node, Value
 
 
 @dataclass(frozen=True)
@@ -19,20 +19,16 @@ class Sparsity:
 
 @dataclass(frozen=True, eq=False)
 class Transfer:
-    """One sum over the workers, from its `Send` to its `Receive`."""
+    """One sum over the workers, from its `Send` to its `Receive`. Its tensors are all float32, or all float16."""
 
     link: "Link"
     overlaps: bool = False
     """Other work runs between the two."""
-    half: bool = False
-    """It travels as float16."""
     sparsity: Sparsity | None = None
 
 
 class Link(ABC):
     name: str
-    half_type: DataType
-    """The type in which to hand over tensors that travel as float16."""
     sent_bytes = 0.0
     waited_seconds = 0.0
     """What this worker has sent, and how long its steps have stood waiting, as far as the host sees."""

@@ -58,7 +58,7 @@ def test_nccl_with_one_rank_is_replayed_on_a_real_gpu(dtype):
 
     device = device_or_skip("cuda")
     assert bus_address(device)
-    transfer = Transfer(NcclLink(ALONE, device, host=None), overlaps=True, half=dtype == "float16")
+    transfer = Transfer(NcclLink(ALONE, device, host=None), overlaps=True)
     graph, totals = Graph(), [Value((size,), persistent=True) for size in (5, 100_000)]
     sent = send(graph, transfer, [elementwise(graph, lambda x: x + 1, total, dtype=dtype) for total in totals])
     for total, summed in zip(totals, receive(graph, sent), strict=True):

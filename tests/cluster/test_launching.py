@@ -98,7 +98,7 @@ def test_sigterm_to_one_worker_saves_all_and_only_the_leader_speaks(start):
 
 def test_ctrl_c_reaches_the_workers(start):
     run = start("workers").training()
-    wait_until(lambda: run.process.stderr.readline().startswith("epoch"))
+    assert any(line.startswith("epoch") for line in run.process.stderr)
     run.process.send_signal(signal.SIGINT)
     status, out, _ = run.end()
     assert status == 128 + signal.SIGINT and json.loads(out)["status"] == "interrupted"

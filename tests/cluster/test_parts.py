@@ -24,7 +24,7 @@ from support.training import singa, write_job, write_pictures
 
 def pretend(rank, size):
     workers = Workers()
-    workers.rank, workers.size, workers.link = rank, size, SimpleNamespace(half_type="float32")
+    workers.rank, workers.size, workers.link = rank, size, object()
     return workers
 
 
