@@ -45,6 +45,10 @@ class Dialect:
     def cells(self, line: str) -> list[str]:
         return self.trimmed(line).split(self.separator)
 
+    def quoted(self, cell: str) -> str:
+        typed = cell.encode("latin-1").decode(errors="replace") if self.encoding == "latin-1" else cell
+        return repr(typed[:40])
+
     def parse(self, lines: list[str]) -> Array:
         trimmed = [self.trimmed(line) or "?" for line in lines]  # NumPy would pass over an empty one.
         load = partial(np.loadtxt, trimmed, comments=None, delimiter=self.separator, quotechar='"', ndmin=2)
@@ -179,8 +183,9 @@ class LineExamples(RecordExamples):
             for column, cell in enumerate(cells, 1):
                 if not _NUMBER.fullmatch(cell):
                     raise UserError(
-                        f"{self.name(index)} has {cell[:40]!r} in column {column}. A file without a header is read as "
-                        "SINGA's CSV, which holds only numbers. Mend the value, or add a header to have a table."
+                        f"{self.name(index)} has {self._dialect.quoted(cell)} in column {column}. "
+                        "A file without a header is read as SINGA's CSV, which holds only numbers. "
+                        "Mend the value, or add a header to have a table."
                     )
             if len(cells) != self._width:
                 raise UserError(

@@ -167,6 +167,7 @@ def test_a_net_takes_files_without_shapes_or_labels():
     [
         ("0,1,2\n\n1,x,3\n", {}, r"a.csv:3 has 'x' in column 2"),
         ("0,5,NA,0\n1,2,3,4\n", {}, r"a.csv:1 has 'NA' in column 3"),
+        ("0,1,2\n1,−2,3\n", {}, r"a.csv:2 has '−2' in column 2"),
         ("0,1,2\n1,,3\n", {}, r"a.csv:2 has '' in column 2"),
         ("0,1,2\n1,3", {}, r"a.csv:2 \(offset 6\) has 2 numbers, and the first line 3"),
         ("0,1,2\n1,nan,3\n", {}, r"a.csv:2 holds a NaN"),
