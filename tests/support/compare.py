@@ -42,7 +42,10 @@ class Bench:
         return elementwise(self.graph, lambda x: x, self.variable(self.random.normal(mean, 1, shape)))
 
     def vector(self, length, mean=0.0):
-        return self.variable(self.random.normal(mean, 0.5, length), "float32")
+        """float32, but exact in the activations' type, to which cuDNN may narrow a bias."""
+        return self.variable(
+            decode(encode(self.random.normal(mean, 0.5, length), self.rounding), self.rounding), "float32"
+        )
 
     def filter(self, *shape, groups=1):
         return self.variable(self.random.normal(0, np.prod(shape[1:]) ** -0.5, shape), groups=groups)
@@ -92,13 +95,15 @@ def assert_close(actual, expected, tolerance, what=""):
 def assert_matches_reference(case, device, tolerance=None):
     """Against the unfused graph in float64; for 16-bit types, against the reference rounding at each op."""
     dtype = device.activation_type
+    # tf32 keeps float16's mantissa. Inputs that it holds exactly cannot fall on the other side of a ReLU.
+    rounding = "float16" if device.precision == "tf32" else None
     if dtype == "float32":
-        oracle = Compiled(case, ReferenceDevice(double=True), fuse=False)
+        oracle = Compiled(case, ReferenceDevice(double=True), rounding, fuse=False)
     else:
         reference = ReferenceDevice()
         reference.precision = dtype
         oracle = Compiled(case, reference)
-    compiled = Compiled(case, device)
+    compiled = Compiled(case, device, rounding)
     compiled.poison()
     first, second = compiled.run(), compiled.run()
     for index, expected in enumerate(oracle.run()):
