@@ -1,7 +1,6 @@
 """`singa export` from start to end."""
 
 import logging
-from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,8 +10,6 @@ import safetensors.numpy
 from singa.engine.devices.reference import ReferenceDevice
 from singa.engine.errors import UserError, import_extra
 from singa.engine.files import replacing
-from singa.engine.formats.snapshot import is_snapshot
-from singa.engine.formats.tensors import DamagedFileError
 from singa.engine.trainer.predictor import Inference, Predictor
 from singa_cli import __version__
 from singa_cli.outputs import prepare_output
@@ -41,8 +38,7 @@ def export(snapshot: Path, output: Path, format_name: str | None = None) -> Expo
         import_extra("onnx", "onnx", "Exporting to ONNX")
     trained = Trained.open(snapshot)
     for path in _files(output, format_name):
-        prepare_output(path, trained)
-        _spare_snapshots(path)
+        prepare_output(path, trained.own_files())
     job = trained.job
     inference = Inference(job.net, trained.record.preprocessing, job.evaluation, 1, ReferenceDevice())
     require_weights(trained.path, trained.weights, inference.net.parameters)
@@ -82,12 +78,6 @@ def _files(output: Path, format_name: str) -> list[Path]:
         return [output]
     prefix = output.stem if output.suffix in _SINGA_ENDINGS else output.name
     return [output.with_name(prefix + ending) for ending in _SINGA_ENDINGS]
-
-
-def _spare_snapshots(output: Path) -> None:
-    with suppress(DamagedFileError):
-        if output.is_file() and is_snapshot(output):
-            raise UserError(f"{output} is a snapshot, and must not be overwritten. Choose another name.")
 
 
 def _write_onnx(output: Path, trained: Trained, inference: Inference) -> float | None:

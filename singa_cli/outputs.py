@@ -1,27 +1,27 @@
-"""The files that `predict` and `export` write, which never take the place of one that they were made from."""
+"""The files that commands write, which never take the place of a snapshot or of what they were made from."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from singa.engine.errors import UserError
-from singa_cli import plugins
-from singa_cli.runs.folder import RunFolder
-from singa_cli.trained import Trained
+from singa.engine.formats.snapshot import is_snapshot
+from singa.engine.formats.tensors import DamagedFileError
 
 
-def prepare_output(output: Path, trained: Trained, inputs: Iterable[str] = ()) -> None:
-    """Refuses a place where writing would lose something, and makes the folder. Call it before the work."""
+def prepare_output(output: Path, guarded: Mapping[str, Iterable[object]]) -> None:
+    """Refuses a place where writing would lose something, and makes the folder. Call it before the work.
+
+    `guarded` lists files by their role. What is not a path in it is passed over.
+    """
     if output.exists() and not output.is_file():
         raise UserError(f"{output} is {'a folder' if output.is_dir() else 'a pipe or a device'}. Name a file to write.")
-    job, run = trained.job, RunFolder(trained.path.parent)
-    guarded: dict[str, list[object]] = {
-        "an input": [*inputs, trained.path, *plugins.loaded_files()],
-        "what the net was trained from": [job.data.source, job.data.validation, job.net.weights],
-        "one of the run's own files": [run.job, run.metrics, run.report, run.last, run.previous, run.best],
-    }
     for role, paths in guarded.items():
         if any(isinstance(path, str | Path) and _is_same(output, Path(path)) for path in paths):
             raise UserError(f"{output} is {role}, and must not be overwritten. Choose another name.")
+    with suppress(DamagedFileError):
+        if output.is_file() and is_snapshot(output):
+            raise UserError(f"{output} is a snapshot, and must not be overwritten. Choose another name.")
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:

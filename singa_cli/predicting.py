@@ -55,7 +55,7 @@ def predict(
     if top is not None and data.task == "regression":
         raise UserError("--top picks among classes, but this net predicts values. Leave it out.")
     if output is not None:
-        prepare_output(output, trained, inputs)
+        prepare_output(output, trained.own_files(inputs))
 
     split = open_inputs(inputs, trained.job.data, data, progress)
     outputs = split_outputs(trained.predictor(device, len(split)), split)

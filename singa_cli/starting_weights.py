@@ -87,7 +87,7 @@ def _match(location: str, tensors: Weights, parameters: Sequence[Parameter], sam
     old = offered.get(head[0].name) if head else None
     if old is not None and old.shape[1:] == head[0].shape[1:] and not (same_outputs and old.shape == head[0].shape):
         logger.info(
-            "The classes differ from those of %s, so %s starts afresh.", location, listing([p.name for p in head])
+            "The classes differ from those of %s, so %s start afresh.", location, listing([p.name for p in head])
         )
         offered = {name: array for name, array in offered.items() if name not in {one.name for one in head}}
         expected = [parameter for parameter in parameters if parameter not in head]

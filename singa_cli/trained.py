@@ -17,9 +17,10 @@ from singa.engine.parameters import Parameter
 from singa.engine.trainer.evaluation import Evaluation
 from singa.engine.trainer.predictor import Inference, Predictor
 from singa.engine.trainer.step import Lesson
+from singa_cli import plugins
 from singa_cli.job.spec import Job
 from singa_cli.preparation import device_for, lesson_of
-from singa_cli.runs.folder import resolve_snapshot
+from singa_cli.runs.folder import RunFolder, resolve_snapshot
 from singa_cli.runs.record import Record
 
 logger = logging.getLogger(__name__)
@@ -44,6 +45,15 @@ class Trained:
     @property
     def lesson(self) -> Lesson:
         return lesson_of(self.job, self.record.preprocessing, self.record.batch_size)
+
+    def own_files(self, inputs: Sequence[str] = ()) -> dict[str, list[object]]:
+        """What a command that uses this net must not overwrite, by role."""
+        job, run = self.job, RunFolder(self.path.parent)
+        return {
+            "an input": [*inputs, self.path, *plugins.loaded_files()],
+            "what the net was trained from": [job.data.source, job.data.validation, job.net.weights],
+            "one of the run's own files": [run.job, run.metrics, run.report, run.last, run.previous, run.best],
+        }
 
     def predictor(self, device_name: str | None = None, most_samples: int | None = None) -> Predictor:
         """On the device that trained it, with its precision and batch size, a run's figures repeat exactly."""

@@ -10,7 +10,7 @@ from singa.datasets.examples import Answers, ArraySamples, Examples, Recipe, Req
 from singa.datasets.spec import DataSpec
 from singa.datasets.tables.cells import Cells, Notation
 from singa.datasets.tables.features import Feature
-from singa.datasets.tables.numbers import is_missing
+from singa.datasets.tables.numbers import has_no_value
 from singa.datasets.tables.roles import CONSTANT, FEW_VALUES, Role, role_of
 from singa.datasets.tables.sheet import Column, digest, read_sheet
 from singa.datasets.tables.targets import answers_of, task_of, unanswered
@@ -76,7 +76,7 @@ class TableExamples(Examples):
         learned = _parse(recipe)
         sheet = self._sheet
         columns = [sheet.column(feature.column) for feature in learned.features]
-        empty = np.logical_and.reduce([column.rows_with(is_missing) for column in columns])
+        empty = np.logical_and.reduce([column.rows_with(has_no_value) for column in columns])
         if self.answers is None and empty.any():
             rows = counted(int(empty.sum()), "row")
             logger.warning(

@@ -41,14 +41,14 @@ def command(file: Path, output: Path, as_json: bool) -> None:
 def _import_job(file: Path, output: Path, as_json: bool) -> None:
     from singa.engine.files import replacing
     from singa_cli.conversion.job import convert
-    from singa_cli.conversion.output import make_room
+    from singa_cli.outputs import prepare_output
 
     if output.suffix.lower() not in _JOB_ENDINGS:
         raise UserError(f"{file} becomes a job. End the output's name in .yaml.")
     conversion = convert(file, output.parent)
     if os.path.lexists(output):
         raise UserError(f"{output} exists already, and may have been edited. Remove it, or name another file.")
-    make_room(output, file)
+    prepare_output(output, {"the input": [file]})
     with replacing(output) as job:
         job.write(conversion.text.encode())
     for note in conversion.notes:
@@ -65,10 +65,10 @@ def _import_weights(file: Path, output: Path, as_json: bool) -> None:
     from singa.engine.files import replacing
     from singa.engine.formats.singa.naming import warn_of_lost_shortcuts
     from singa.engine.formats.singa.weights import read_singa_weights
-    from singa_cli.conversion.output import make_room
+    from singa_cli.outputs import prepare_output
 
     weights = read_singa_weights(file)
-    make_room(output, file)
+    prepare_output(output, {"the input": [file]})
     warn_of_lost_shortcuts(weights.tensors, str(file))
     with replacing(output) as imported:
         imported.write(weights.to_safetensors())

@@ -46,6 +46,7 @@ def command(source: str, output: Path | None, as_json: bool, **settings: Any) ->
     """
     from singa.datasets.spec import DataSpec
     from singa.engine.files import replacing
+    from singa_cli.job.writing import location_from
     from singa_cli.starter import draft_for
 
     if not source:
@@ -57,7 +58,7 @@ def command(source: str, output: Path | None, as_json: bool, **settings: Any) ->
         draft = draft_for(DataSpec(source=source, **{key: value for key, value in settings.items() if value}))
     output.parent.mkdir(parents=True, exist_ok=True)
     with replacing(output) as file:
-        file.write(draft.text(_seen_from(output.parent, source)).encode(errors="backslashreplace"))
+        file.write(draft.text(location_from(output.parent, source)).encode(errors="backslashreplace"))
 
     if as_json:
         facts = {"samples": draft.samples, "task": draft.task, "outputs": draft.outputs, "notes": draft.notes}
@@ -83,17 +84,3 @@ def _naming_options(settings: dict[str, Any]) -> Iterator[None]:
 def _stem(source: str) -> str:
     path = Path(os.path.normpath(Path(source).absolute()))
     return (path.name if path.is_dir() else path.stem) or "job"
-
-
-def _seen_from(folder: Path, source: str) -> str:
-    """Relative if the two have a folder in common, so that they can be moved together."""
-    from singa.datasets.builtin import is_builtin
-
-    if is_builtin(source):
-        return source
-    given, folder = Path(source), folder.resolve()
-    path = given.resolve() if given.name == ".." else given.parent.resolve() / given.name
-    relative = Path(os.path.relpath(path, folder)).as_posix() if path.parts[:2] == folder.parts[:2] else None
-    if relative is None or relative.startswith(("hf:", "~")):  # A job would take these for a model or a home folder.
-        return path.as_posix()
-    return f"./{relative}" if is_builtin(relative) else relative

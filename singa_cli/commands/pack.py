@@ -35,14 +35,14 @@ def command(
     from singa.datasets.records.packing import contents_of, write_binfile, write_csv
     from singa.engine.arrays import channels_first
     from singa_cli.commands.download import download_progress
-    from singa_cli.conversion.output import make_room
     from singa_cli.job.writing import one_line
+    from singa_cli.outputs import prepare_output
 
     form = _FORMATS.get(output.suffix.lower())
     if form is None:
         raise UserError(f"{output} does not say which format to write. End it in .bin (a BinFile) or .csv.")
     spec = _data_spec(source, target, settings)
-    make_room(output, Path(spec.source))
+    prepare_output(output, {"the input": [spec.source]})
     with download_progress() as progress:
         contents = contents_of(spec, split, progress)
     keys = {}

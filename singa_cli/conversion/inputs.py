@@ -18,6 +18,7 @@ from singa_cli.conversion.fields import Field
 from singa_cli.conversion.updater import Keys, rounded
 from singa_cli.conversion.wiring import Wiring
 from singa_cli.job.mistakes import shortened
+from singa_cli.job.writing import location_from
 
 _BACKENDS = {"kvfile": False, "textfile": True}
 """Whether it is text."""
@@ -76,7 +77,7 @@ def find_file(block: Field, name: str) -> Path | None:
     for start in (folder, Path.cwd(), *folder.parents):
         path = start / block.text(name)
         for file in (path, path / "shard.dat"):
-            if os.path.isfile(file):  # noqa: PTH113 (Path.is_file raises for a name that is too long)
+            if os.path.isfile(file):
                 return file
     return None
 
@@ -86,10 +87,7 @@ def written_path(block: Field, name: str, folder: Path) -> str:
     if file is None:
         block.note(f"There is no file {shortened(block.text(name))!r}. The job looks for it from its own folder.")
         return block.text(name)
-    file, folder = file.parent.resolve() / file.name, folder.resolve()
-    # The ./ keeps a name from being taken for a built-in set.
-    relative = Path(os.path.relpath(file, folder)).as_posix() if file.parts[:2] == folder.parts[:2] else file.as_posix()
-    return relative if relative.startswith(("../", file.as_posix())) else f"./{relative}"
+    return location_from(folder, str(file.absolute()))
 
 
 def _holds_bytes(source: Path, is_text: bool, declared: list[int]) -> bool:

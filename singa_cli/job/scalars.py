@@ -132,7 +132,7 @@ def absolute(text: str, folder: Path) -> str:
 
 def _expand_home(text: str) -> Path:
     try:
-        return Path(text).expanduser()
+        return Path(text).expanduser() if text.startswith("~") else Path(text)
     except (RuntimeError, ValueError):  # No such user: it is a name that starts with a tilde.
         return Path(text)
 

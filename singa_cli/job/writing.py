@@ -1,11 +1,14 @@
 """A job as YAML that people can read and that loads back to an equal job."""
 
+import os
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import yaml
 
+from singa.datasets.builtin import is_builtin
 from singa.engine.parts import Part, Spec, describe
 from singa_cli.job.scalars import is_number
 
@@ -86,3 +89,15 @@ def _holds_mappings(items: list[Any]) -> bool:
 
 _Dumper.add_representer(str, _represent_text)
 _Dumper.add_representer(list, _represent_list)
+
+
+def location_from(folder: Path, source: str) -> str:
+    """How a job in `folder` names a source: relatively if they have a folder in common, so both can be moved."""
+    if is_builtin(source):
+        return source
+    given, folder = Path(source), folder.resolve()
+    path = given.resolve() if given.name == ".." else given.parent.resolve() / given.name
+    relative = Path(os.path.relpath(path, folder)).as_posix() if path.parts[:2] == folder.parts[:2] else None
+    if relative is None or relative.startswith(("hf:", "~")):  # A job would take these for a model or a home folder.
+        return path.as_posix()
+    return f"./{relative}" if is_builtin(relative) else relative
