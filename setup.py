@@ -47,7 +47,12 @@ setup(
         *(f"singa.{name}" for name in find_packages(include=[f"{folder}*" for folder in NAMESPACED])),
     ],
     package_dir={"singa_cli": "singa_cli"} | {f"singa.{folder}": folder for folder in NAMESPACED},
-    package_data={"": ["*.yaml", "py.typed"]},
+    package_data={
+        "": ["*.yaml", "py.typed"],
+        "singa.datasets.builtin": ["*.npz", "NOTICE.txt"],
+        "singa.engine.devices.gpu": ["kernels/*"],
+    },
+    include_package_data=False,
     ext_modules=kernel_libraries(),
     cmdclass={"build_ext": BuildKernels},
 )

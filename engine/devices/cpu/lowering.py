@@ -39,6 +39,8 @@ Lowering = Callable[[Any, Node, Target], list[Call]]
 LOWERINGS: dict[type[Op], Lowering] = {}
 TAKE_16_BIT_FLOATS = (Elementwise, SumOfSquares, Reshape, Repack, Slice, Concatenate)
 
+# Transforming one channel of a Winograd tile takes about as long as this many multiplications in a matrix product.
+_TRANSFORM_COST = 350
 _Function = TypeVar("_Function", bound=Lowering)
 _TYPE_CODES = {dtype: code for code, dtype in enumerate(ITEM_BYTES)}
 
@@ -64,15 +66,15 @@ def _layer(window: Window, source: Value, filters: Value, result: Value) -> list
     return [*_window(window, source, result), groups, filters.channels, filters.shape[0] // groups]
 
 
-def _winograd_pays(window: Window, filters: Value, gradient_or_result: Value, tiled: Value) -> bool:
-    """Counts multiplications, with a transform of one channel of one tile, or of one filter, as 250 of them."""
+def _winograd_pays(window: Window, filters: Value, output: Value, tiled: Value) -> bool:
+    """Compares multiplications. `tiled` is what the pass makes: the output going forward, and the input going back."""
     if window.kernel not in ((3, 3), (5, 5)) or {*window.stride, *window.dilation, filters.filter_groups} != {1}:
         return False
     batch, height, width, _ = tiled.nhwc
     side, inputs, outputs = 7 - window.kernel[0], filters.channels, filters.shape[0]
     tiles = batch * math.ceil(height / side) * math.ceil(width / side)
-    transforms = tiles * (inputs + outputs) + inputs * outputs
-    return 36 * tiles * inputs * outputs + 250 * transforms < 0.9 * gradient_or_result.rows * filters.size
+    transforms = tiles * (max(inputs, 8) + max(outputs, 8)) + inputs * outputs // 2
+    return 36 * tiles * inputs * outputs + _TRANSFORM_COST * transforms < 0.9 * output.rows * filters.size
 
 
 @lowers(Convolution)

@@ -3,7 +3,16 @@
 import platform
 from typing import NamedTuple
 
-FLAGS = ("-std=gnu11", "-O3", "-g0", "-pthread", "-fvisibility=hidden", "-ffp-contract=fast", "-fno-math-errno")
+FLAGS = (
+    "-std=gnu11",
+    "-O3",
+    "-g0",
+    "-pthread",
+    "-fvisibility=hidden",
+    "-ffp-contract=fast",
+    "-fno-math-errno",
+    "-fno-wrapv",
+)
 
 
 class Variant(NamedTuple):

@@ -78,11 +78,12 @@ static void add_moments(const void *job, Range rows, float *sums, float *workspa
     for (Index row = rows.start; row < rows.stop; row += 4) {
         /* The first row adds nothing, so it can stand in for those past the end. */
         const float *four[4];
-        UNROLLED for (int i = 0; i < 4; i++) four[i] = moments.x + (row + i < rows.stop ? row + i : 0) * moments.channels;
+        UNROLLED_FOR (int i = 0; i < 4; i++)
+            four[i] = moments.x + (row + i < rows.stop ? row + i : 0) * moments.channels;
         for (Index at = 0; at < moments.channels; at += LANES) {
             Index count = moments.channels - at;
             Vector shift = load_some(moments.x + at, count), sum = splat(0), square = splat(0);
-            UNROLLED for (int i = 0; i < 4; i++) {
+            UNROLLED_FOR (int i = 0; i < 4; i++) {
                 Vector term = load_some(four[i] + at, count) - shift;
                 sum += term;
                 square += term * term;
@@ -104,8 +105,11 @@ static void store_moments(const void *job, const double *totals) {
 }
 
 EXPORTED void singa_moments(Context *context, const Moments *moments) {
-    sum_columns(context, &(ColumnSums){.rows = moments->rows, .width = 2 * padded(moments->channels), .job = moments,
-                                       .cycles_a_row = 4 + moments->channels / 2, .add_rows = add_moments,
+    sum_columns(context, &(ColumnSums){.rows = moments->rows,
+                                       .width = 2 * padded(moments->channels),
+                                       .job = moments,
+                                       .cycles_a_row = 4 + moments->channels / 2,
+                                       .add_rows = add_moments,
                                        .finish = store_moments});
 }
 
@@ -117,11 +121,6 @@ typedef struct {
     Index relu;
     const Formula *activation;
 } Normalize;
-
-typedef struct {
-    const void *arguments;
-    Index tasks;
-} Job;
 
 static void normalize_rows(const Normalize *arguments, Channels channels, Range rows) {
     const Normalize normalize = *arguments;
@@ -136,12 +135,10 @@ static void normalize_rows(const Normalize *arguments, Channels channels, Range 
         }
 }
 
-static void normalize_part(const void *argument, Index task, float *workspace) {
-    const Job *job = argument;
-    const Normalize *normalize = job->arguments;
+static void normalize_part(const void *arguments, Range part, float *workspace) {
+    const Normalize *normalize = arguments;
     const Norm *norm = &normalize->norm;
     Channels channels = prepare_channels(norm, workspace);
-    Range part = part_of(up_to(norm->rows), 1, job->tasks, task);
     if (!normalize->activation) {
         normalize_rows(normalize, channels, part);
         return;
@@ -150,15 +147,16 @@ static void normalize_part(const void *argument, Index task, float *workspace) {
     run_setup(normalize->activation, slots, BLOCK);
     for (Range rows = first_block(part, formula_rows(norm), 1); length(rows); rows = next_block(part, rows)) {
         normalize_rows(normalize, channels, rows);
-        apply_in_place(normalize->activation, slots, normalize->y + rows.start * norm->channels, length(rows) * norm->channels);
+        apply_in_place(normalize->activation, slots, normalize->y + rows.start * norm->channels,
+                       length(rows) * norm->channels);
     }
 }
 
 EXPORTED void singa_normalize(Context *context, const Normalize *normalize) {
     const Norm *norm = &normalize->norm;
-    Job job = {normalize, task_count(context, norm->rows * row_cycles(norm, normalize->activation), norm->rows)};
-    run_tasks(context, normalize_part, &job, job.tasks,
-              CHANNEL_VECTORS * padded(norm->channels) + (normalize->activation ? formula_floats(normalize->activation) : 0));
+    run_items(context, normalize_part, normalize, norm->rows, row_cycles(norm, normalize->activation),
+              CHANNEL_VECTORS * padded(norm->channels) +
+                  (normalize->activation ? formula_floats(normalize->activation) : 0));
 }
 
 typedef struct {
@@ -169,10 +167,13 @@ typedef struct {
     const Formula *slope;
 } NormalizeSums;
 
-static void prepare_sums(const void *job, float *workspace) { prepare_channels(&((const NormalizeSums *)job)->norm, workspace); }
+static void prepare_sums(const void *job, float *workspace) {
+    prepare_channels(&((const NormalizeSums *)job)->norm, workspace);
+}
 
 /* `slopes`, if given, start at the first of the rows. */
-INLINE void add_gradient_rows(const NormalizeSums *arguments, Channels channels, Range rows, const float *slopes, float *sums) {
+INLINE void add_gradient_rows(const NormalizeSums *arguments, Channels channels, Range rows, const float *slopes,
+                              float *sums) {
     const NormalizeSums job = *arguments;
     Index width = job.norm.channels;
     float *weighted_sums = sums + padded(width);
@@ -214,17 +215,22 @@ static void store_gradient_sums(const void *argument, const double *totals) {
     const Norm *norm = &job->norm;
     for (Index at = 0; at < norm->channels; at++) {
         job->sum[at] = (float)totals[at];
-        job->weighted_sum[at] = (float)(totals[padded(norm->channels) + at] / __builtin_sqrt(norm->variance[at] + norm->epsilon));
+        job->weighted_sum[at] =
+            (float)(totals[padded(norm->channels) + at] / __builtin_sqrt(norm->variance[at] + norm->epsilon));
     }
 }
 
 EXPORTED void singa_normalize_sums(Context *context, const NormalizeSums *job) {
     const Norm *norm = &job->norm;
     Index slope_floats = job->slope ? formula_floats(job->slope) + formula_rows(norm) * norm->channels : 0;
-    sum_columns(context, &(ColumnSums){.rows = norm->rows, .width = 2 * padded(norm->channels), .job = job,
+    sum_columns(context, &(ColumnSums){.rows = norm->rows,
+                                       .width = 2 * padded(norm->channels),
+                                       .job = job,
                                        .cycles_a_row = row_cycles(norm, job->slope),
                                        .workspace_floats = CHANNEL_VECTORS * padded(norm->channels) + slope_floats,
-                                       .prepare = prepare_sums, .add_rows = add_gradients, .finish = store_gradient_sums});
+                                       .prepare = prepare_sums,
+                                       .add_rows = add_gradients,
+                                       .finish = store_gradient_sums});
 }
 
 typedef struct {
@@ -236,9 +242,8 @@ typedef struct {
     Index count;
 } NormalizeGradient;
 
-static void pass_back_part(const void *argument, Index task, float *workspace) {
-    const Job *job = argument;
-    const NormalizeGradient gradient = *(const NormalizeGradient *)job->arguments;
+static void pass_back_part(const void *arguments, Range rows, float *workspace) {
+    const NormalizeGradient gradient = *(const NormalizeGradient *)arguments;
     Index width = gradient.norm.channels;
     Channels channels = prepare_channels(&gradient.norm, workspace);
     float *offsets = workspace + CHANNEL_VECTORS * padded(width), *slopes = offsets + padded(width);
@@ -247,19 +252,19 @@ static void pass_back_part(const void *argument, Index task, float *workspace) {
         store(offsets + at, load_some(gradient.sum + at, width - at) / (float)gradient.count);
         store(slopes + at, weighted_sum * load(channels.inverse_deviation + at) / (float)gradient.count);
     }
-    Range rows = part_of(up_to(gradient.norm.rows), 1, job->tasks, task);
     for (Index row = rows.start; row < rows.stop; row++)
         for (Index at = 0; at < width; at += LANES) {
             Index count = width - at, start = row * width;
             Vector dy = load_some(gradient.dy + start + at, count);
             if (gradient.mask) dy = masked(dy, gradient.mask + row * mask_bytes(&gradient.norm), at, count);
-            Vector through_moments = centred(&channels, gradient.norm.x + start, at, count) * load(slopes + at) + load(offsets + at);
+            Vector through_moments =
+                centred(&channels, gradient.norm.x + start, at, count) * load(slopes + at) + load(offsets + at);
             store_some(gradient.dx + start + at, (dy - through_moments) * load(channels.scale + at), count);
         }
 }
 
 EXPORTED void singa_normalize_gradient(Context *context, const NormalizeGradient *gradient) {
     const Norm *norm = &gradient->norm;
-    Job job = {gradient, task_count(context, norm->rows * row_cycles(norm, NULL), norm->rows)};
-    run_tasks(context, pass_back_part, &job, job.tasks, (CHANNEL_VECTORS + 2) * padded(norm->channels));
+    run_items(context, pass_back_part, gradient, norm->rows, row_cycles(norm, NULL),
+              (CHANNEL_VECTORS + 2) * padded(norm->channels));
 }

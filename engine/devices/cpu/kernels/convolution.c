@@ -10,7 +10,8 @@ typedef struct {
     Grid grid;
 } Job;
 
-static void convolve_block(const Job *job, Index group, Range all_pixels, Range outputs, Range depth, float *workspace) {
+static void convolve_block(const Job *job, Index group, Range all_pixels, Range outputs, Range depth,
+                           float *workspace) {
     const Convolution *convolution = job->convolution;
     const Layer *layer = &convolution->layer;
     Index first_output = group * layer->outputs + outputs.start;
@@ -18,7 +19,9 @@ static void convolve_block(const Job *job, Index group, Range all_pixels, Range 
     for (Range pixels = first_block(all_pixels, BLOCK_PIXELS, TILE_ROWS); length(pixels);
          pixels = next_block(all_pixels, pixels)) {
         multiply(&(Product){
-            .rows = length(pixels), .columns = length(outputs), .depth = length(depth),
+            .rows = length(pixels),
+            .columns = length(outputs),
+            .depth = length(depth),
             .left = patch_block(&job->patches, group, pixels, depth, workspace),
             .right = from(group_filter(layer, convolution->filter, group), depth.start, outputs.start),
             .result = from(y, pixels.start, first_output),
@@ -39,7 +42,8 @@ static void convolve_part(const void *argument, Index task, float *workspace) {
     Range all_outputs = part_of(up_to(layer->outputs), PANEL, grid.columns, task % grid.columns);
     Range patch = up_to(patch_length(layer)), first_depth = first_block(patch, BLOCK_DEPTH, LINE_FLOATS);
     Index widest = FILTER_BLOCK_FLOATS / length(first_depth) / PANEL * PANEL;
-    for (Range outputs = first_block(all_outputs, widest, PANEL); length(outputs); outputs = next_block(all_outputs, outputs))
+    for (Range outputs = first_block(all_outputs, widest, PANEL); length(outputs);
+         outputs = next_block(all_outputs, outputs))
         for (Range depth = first_depth; length(depth); depth = next_block(patch, depth))
             convolve_block(job, group, pixels, outputs, depth, workspace);
 }

@@ -40,7 +40,9 @@ INLINE bool keeps_places(const Axis *axis) {
 }
 
 /* Each patch is one input pixel, and they come in order. Dense layers are like this. */
-INLINE bool is_pointwise(const Layer *layer) { return keeps_places(&layer->window.y) && keeps_places(&layer->window.x); }
+INLINE bool is_pointwise(const Layer *layer) {
+    return keeps_places(&layer->window.y) && keeps_places(&layer->window.x);
+}
 
 /* Part of the filter's transpose, packed in whole panels. Its rows are the `outputs`. Its columns are the
  * `columns` of all (tap, input channel) whose channel is among `inputs`. */

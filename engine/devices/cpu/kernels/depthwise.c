@@ -9,21 +9,22 @@ typedef struct {
 } Term;
 
 typedef struct {
-    const void *arguments;
+    const ConvolutionGradient *gradient;
     Index tasks;
+    /* One filter's worth for each task. */
     float *sums;
-} Job;
+} SumJob;
 
 INLINE void add_terms(const Term *terms, Index count, const float *bias, bool relu, float *result, Index channel,
                       Index lanes, const int vectors) {
     Vector sums[VECTORS_AT_ONCE];
-    UNROLLED for (int j = 0; j < vectors; j++) sums[j] = bias ? load_some(bias + channel + j * LANES, lanes) : splat(0);
+    UNROLLED_FOR (int j = 0; j < vectors; j++) sums[j] = bias ? load_some(bias + channel + j * LANES, lanes) : splat(0);
     for (const Term *term = terms; term < terms + count; term++)
-        UNROLLED for (int j = 0; j < vectors; j++) {
+        UNROLLED_FOR (int j = 0; j < vectors; j++) {
             Index at = channel + j * LANES;
             sums[j] += load_some(term->pixel + at, lanes) * load_some(term->weights + at, lanes);
         }
-    UNROLLED for (int j = 0; j < vectors; j++)
+    UNROLLED_FOR (int j = 0; j < vectors; j++)
         store_some(result + channel + j * LANES, relu ? rectify(sums[j]) : sums[j], lanes);
 }
 
@@ -31,7 +32,8 @@ static void weigh_pixel(const Term *terms, Index count, const float *bias, bool 
     Index channel = 0;
     for (; channel + VECTORS_AT_ONCE * LANES <= channels; channel += VECTORS_AT_ONCE * LANES)
         add_terms(terms, count, bias, relu, result, channel, LANES, VECTORS_AT_ONCE);
-    for (; channel < channels; channel += LANES) add_terms(terms, count, bias, relu, result, channel, channels - channel, 1);
+    for (; channel < channels; channel += LANES)
+        add_terms(terms, count, bias, relu, result, channel, channels - channel, 1);
 }
 
 /* The input pixels under an output pixel's window. Returns how many there are. */
@@ -42,8 +44,9 @@ static Index terms_under(const Layer *layer, Pixel pixel, const float *x, const 
         for (Index s = 0; s < across->kernel; s++) {
             Index row = input_place(down, pixel.y, r), column = input_place(across, pixel.x, s);
             if (is_inside(down, row) && is_inside(across, column))
-                terms[count++] = (Term){x + ((pixel.image * down->input + row) * across->input + column) * layer->groups,
-                                        filter + (r * across->kernel + s) * layer->groups};
+                terms[count++] =
+                    (Term){x + ((pixel.image * down->input + row) * across->input + column) * layer->groups,
+                           filter + (r * across->kernel + s) * layer->groups};
         }
     return count;
 }
@@ -64,33 +67,31 @@ static Index terms_over(const Layer *layer, Pixel pixel, const float *dy, const 
         for (Index s = 0; row >= 0 && s < across->kernel; s++) {
             Index column = output_place(across, pixel.x, s);
             if (column >= 0)
-                terms[count++] = (Term){dy + ((pixel.image * down->output + row) * across->output + column) * layer->groups,
-                                        filter + (r * across->kernel + s) * layer->groups};
+                terms[count++] =
+                    (Term){dy + ((pixel.image * down->output + row) * across->output + column) * layer->groups,
+                           filter + (r * across->kernel + s) * layer->groups};
         }
     }
     return count;
 }
 
-static void convolve_part(const void *argument, Index task, float *workspace) {
-    const Job *job = argument;
-    const Convolution *convolution = job->arguments;
+static void convolve_part(const void *arguments, Range pixels, float *workspace) {
+    const Convolution *convolution = arguments;
     const Layer *layer = &convolution->layer;
     Index height = layer->window.y.output, width = layer->window.x.output;
-    Range pixels = part_of(up_to(output_pixels(&layer->window)), 1, job->tasks, task);
     Pixel pixel = pixel_at(pixels.start, height, width);
     Term *terms = (Term *)workspace;
     for (Index at = pixels.start; at < pixels.stop; at++, pixel = next_pixel(pixel, height, width)) {
         Index count = terms_under(layer, pixel, convolution->x, convolution->filter, terms);
-        weigh_pixel(terms, count, convolution->bias, convolution->relu, convolution->y + at * layer->groups, layer->groups);
+        weigh_pixel(terms, count, convolution->bias, convolution->relu, convolution->y + at * layer->groups,
+                    layer->groups);
     }
 }
 
-static void pass_back_part(const void *argument, Index task, float *workspace) {
-    const Job *job = argument;
-    const ConvolutionGradient *gradient = job->arguments;
+static void pass_back_part(const void *arguments, Range pixels, float *workspace) {
+    const ConvolutionGradient *gradient = arguments;
     const Layer *layer = &gradient->layer;
     Index height = layer->window.y.input, width = layer->window.x.input;
-    Range pixels = part_of(up_to(input_pixels(&layer->window)), 1, job->tasks, task);
     Pixel pixel = pixel_at(pixels.start, height, width);
     Term *terms = (Term *)workspace;
     for (Index at = pixels.start; at < pixels.stop; at++, pixel = next_pixel(pixel, height, width)) {
@@ -100,20 +101,21 @@ static void pass_back_part(const void *argument, Index task, float *workspace) {
 }
 
 /* Here each term's weights are its tap's running sums. */
-INLINE void add_to_weights(const Term *terms, Index count, const float *dy, Index channel, Index lanes, const int vectors) {
+INLINE void add_to_weights(const Term *terms, Index count, const float *dy, Index channel, Index lanes,
+                           const int vectors) {
     Vector incoming[VECTORS_AT_ONCE];
-    UNROLLED for (int j = 0; j < vectors; j++) incoming[j] = load_some(dy + channel + j * LANES, lanes);
+    UNROLLED_FOR (int j = 0; j < vectors; j++) incoming[j] = load_some(dy + channel + j * LANES, lanes);
     for (const Term *term = terms; term < terms + count; term++) {
         const float *pixel = term->pixel + channel;
         float *sums = (float *)term->weights + channel;
-        UNROLLED for (int j = 0; j < vectors; j++)
+        UNROLLED_FOR (int j = 0; j < vectors; j++)
             add_some(sums + j * LANES, load_some(pixel + j * LANES, lanes) * incoming[j], lanes);
     }
 }
 
 static void sum_part(const void *argument, Index task, float *workspace) {
-    const Job *job = argument;
-    const ConvolutionGradient *gradient = job->arguments;
+    const SumJob *job = argument;
+    const ConvolutionGradient *gradient = job->gradient;
     const Layer *layer = &gradient->layer;
     Index height = layer->window.y.output, width = layer->window.x.output, channels = layer->groups;
     Range pixels = part_of(up_to(output_pixels(&layer->window)), 1, job->tasks, task);
@@ -130,28 +132,26 @@ static void sum_part(const void *argument, Index task, float *workspace) {
     }
 }
 
-static Job job_for(const Context *context, const Layer *layer, const void *arguments, Index pixels) {
-    return (Job){arguments, task_count(context, (double)pixels * filter_size(layer) / LANES, pixels), NULL};
+static double pixel_cycles(const Layer *layer) {
+    return (double)filter_size(layer) / LANES + 4 * tap_count(&layer->window);
 }
-
 static Index term_floats(const Layer *layer) { return tap_count(&layer->window) * sizeof(Term) / sizeof(float); }
 
 EXPORTED void singa_depthwise(Context *context, const Convolution *convolution) {
     const Layer *layer = &convolution->layer;
-    Job job = job_for(context, layer, convolution, output_pixels(&layer->window));
-    run_tasks(context, convolve_part, &job, job.tasks, term_floats(layer));
+    run_items(context, convolve_part, convolution, output_pixels(&layer->window), pixel_cycles(layer),
+              term_floats(layer));
 }
 
 EXPORTED void singa_depthwise_gradient(Context *context, const ConvolutionGradient *gradient) {
     const Layer *layer = &gradient->layer;
     if (gradient->dfilter) {
-        Job job = job_for(context, layer, gradient, output_pixels(&layer->window));
-        job.sums = take_floats(context, job.tasks * filter_size(layer));
-        run_tasks(context, sum_part, &job, job.tasks, term_floats(layer));
-        add_partials(context, job.sums, job.tasks, filter_size(layer), gradient->dfilter);
+        Index pixels = output_pixels(&layer->window), tasks = task_count(context, pixels * pixel_cycles(layer), pixels);
+        SumJob job = {gradient, tasks, take_floats(context, tasks * filter_size(layer))};
+        run_tasks(context, sum_part, &job, tasks, term_floats(layer));
+        add_partials(context, job.sums, tasks, filter_size(layer), gradient->dfilter);
     }
-    if (gradient->dx) {
-        Job job = job_for(context, layer, gradient, input_pixels(&layer->window));
-        run_tasks(context, pass_back_part, &job, job.tasks, term_floats(layer));
-    }
+    if (gradient->dx)
+        run_items(context, pass_back_part, gradient, input_pixels(&layer->window), pixel_cycles(layer),
+                  term_floats(layer));
 }

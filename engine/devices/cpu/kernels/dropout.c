@@ -16,7 +16,7 @@ static void draw(const Dropout *dropout, uint32_t first_counter, uint32_t sample
     uint32_t key_low = (uint32_t)dropout->key_low, key_high = (uint32_t)dropout->key_high;
     for (int at = 0; at < COUNTERS; at++) {
         uint32_t a = first_counter + at, b = sample, c = step, d = 0;
-        UNROLLED for (uint32_t turn = 0; turn < 10; turn++) {
+        UNROLLED_FOR (uint32_t turn = 0; turn < 10; turn++) {
             uint64_t first = (uint64_t)a * 0xD2511F53u, second = (uint64_t)c * 0xCD9E8D57u;
             a = (uint32_t)(second >> 32) ^ b ^ (key_low + turn * 0x9E3779B9u);
             b = (uint32_t)second;
@@ -35,7 +35,8 @@ static void drop_runs(const void *arguments, Range runs, float *workspace) {
         Index sample = run / runs_a_sample, first = run % runs_a_sample * RUN;
         Index start = sample * dropout.sample_size + first, count = smaller(RUN, dropout.sample_size - first);
         uint32_t words[RUN];
-        draw(&dropout, (uint32_t)(first / 4), (uint32_t)(dropout.position[1] + sample), (uint32_t)dropout.position[0], words);
+        draw(&dropout, (uint32_t)(first / 4), (uint32_t)(dropout.position[1] + sample), (uint32_t)dropout.position[0],
+             words);
         for (Index at = 0; at < count; at += LANES) {
             Integers kept = *(const Words *)(words + at) >= (uint32_t)dropout.threshold;
             Vector scaled = load_some(dropout.x + start + at, count - at) * (float)dropout.scale;

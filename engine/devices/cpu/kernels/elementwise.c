@@ -52,7 +52,8 @@ static void compute_part(const void *argument, Index task, float *workspace) {
         if (start == part.start) run_setup(&elementwise->formula, slots, count);
         run_block(&elementwise->formula, slots, count);
         for (Index slot = inputs; slot < all; slot++)
-            if (operands[slot].type != FLOAT32) narrow(operands[slot].items, operands[slot].type, start, count, slots[slot]);
+            if (operands[slot].type != FLOAT32)
+                narrow(operands[slot].items, operands[slot].type, start, count, slots[slot]);
     }
 }
 

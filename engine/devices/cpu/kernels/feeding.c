@@ -70,7 +70,8 @@ static void read_row(const Gather *gather, const Placement *placement, Index y, 
         Index wanted = placement->left + x * placement->column_step;
         Index column = inside(wanted, gather->stored_width, gather->border);
         run = column == wanted && column >= 0 && placement->column_step == 1
-                  ? smaller(gather->width - x, gather->stored_width - column) : 1;
+                  ? smaller(gather->width - x, gather->stored_width - column)
+                  : 1;
         if (row < 0 || column < 0) fill_floats(to + x * channels, 0, run * channels);
         else read_raw(gather, (row_start + column) * channels, run * channels, to + x * channels);
     }
@@ -92,7 +93,8 @@ static void gather_samples(const void *arguments, Range samples, float *workspac
     Index channels = gather->channels, row_floats = gather->width * channels, size = gather->height * row_floats;
     Index period = pattern_floats(gather);
     float *scales = workspace, *shifts = workspace + period;
-    for (Index at = 0; at < period; at++) scales[at] = gather->scale[at % channels], shifts[at] = gather->shift[at % channels];
+    for (Index at = 0; at < period; at++)
+        scales[at] = gather->scale[at % channels], shifts[at] = gather->shift[at % channels];
     for (Index sample = samples.start; sample < samples.stop; sample++) {
         const Placement *placement = &gather->placements[sample];
         float *picture = gather->batch + sample * size;
@@ -100,9 +102,11 @@ static void gather_samples(const void *arguments, Range samples, float *workspac
         else
             for (Index y = 0; y < gather->height; y++) read_row(gather, placement, y, picture + y * row_floats);
         for (Index at = 0, phase = 0; at < size; at += LANES, phase = phase + LANES < period ? phase + LANES : 0)
-            store_some(picture + at, load_some(picture + at, size - at) * load(scales + phase) + load(shifts + phase), size - at);
+            store_some(picture + at, load_some(picture + at, size - at) * load(scales + phase) + load(shifts + phase),
+                       size - at);
         Range cut = {larger(placement->cut_left, 0), smaller(placement->cut_right, gather->width)};
-        for (Index y = larger(placement->cut_top, 0); length(cut) > 0 && y < smaller(placement->cut_bottom, gather->height); y++)
+        for (Index y = larger(placement->cut_top, 0);
+             length(cut) > 0 && y < smaller(placement->cut_bottom, gather->height); y++)
             fill_floats(picture + y * row_floats + cut.start * channels, 0, length(cut) * channels);
     }
 }
@@ -115,8 +119,8 @@ EXPORTED void singa_gather(Context *context, const Gather *gather) {
             return;
         }
     }
-    run_items(context, gather_samples, gather, gather->samples, 200. + gather->height * gather->width * gather->channels,
-              2 * pattern_floats(gather));
+    run_items(context, gather_samples, gather, gather->samples,
+              200. + gather->height * gather->width * gather->channels, 2 * pattern_floats(gather));
 }
 
 /* As Mixture in graph/ops/feeding.py. */
@@ -134,9 +138,11 @@ typedef struct {
 static void blend_pixels(const void *arguments, Range pixels, float *workspace) {
     const Blend blend = *(const Blend *)arguments;
     Pixel pixel = pixel_at(pixels.start, blend.height, blend.width);
-    for (Index number = pixels.start; number < pixels.stop; number++, pixel = next_pixel(pixel, blend.height, blend.width)) {
+    for (Index number = pixels.start; number < pixels.stop;
+         number++, pixel = next_pixel(pixel, blend.height, blend.width)) {
         const Mixture *mixture = &blend.mixtures[pixel.image];
-        bool in_box = mixture->top <= pixel.y && pixel.y < mixture->bottom && mixture->left <= pixel.x && pixel.x < mixture->right;
+        bool in_box = mixture->top <= pixel.y && pixel.y < mixture->bottom && mixture->left <= pixel.x &&
+                      pixel.x < mixture->right;
         float share = in_box ? mixture->share : 0;
         for (Index at = number * blend.channels; at < (number + 1) * blend.channels; at++)
             blend.result[at] = blend.batch[at] + share * (blend.partners[at] - blend.batch[at]);

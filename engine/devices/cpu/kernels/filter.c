@@ -10,7 +10,7 @@ Matrix transpose_filter(const Layer *layer, Matrix filter, Range inputs, Range c
         Pixel place = first;
         for (Index column = 0; column < width; column += 4) {
             const float *rows[4];
-            UNROLLED for (int i = 0; i < 4; i++) {
+            UNROLLED_FOR (int i = 0; i < 4; i++) {
                 rows[i] = panel.data + (place.y * layer->inputs + inputs.start + place.x) * panel.step;
                 if (column + i + 1 < width) place = next_pixel(place, INT32_MAX, length(inputs));
             }

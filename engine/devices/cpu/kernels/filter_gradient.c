@@ -21,14 +21,17 @@ static Matrix pack_panels(const float *source, Index step, Index rows, Index col
     return packed(to, rows, round_up(columns, PANEL));
 }
 
-static void sum_block(const Job *job, Index group, Range rows, Range outputs, Range slice, Matrix sums, float *workspace) {
+static void sum_block(const Job *job, Index group, Range rows, Range outputs, Range slice, Matrix sums,
+                      float *workspace) {
     const Layer *layer = &job->gradient->layer;
     const float *dy = job->gradient->dy + group * layer->outputs + outputs.start;
     Index step = layer->groups * layer->outputs;
     for (Range pixels = first_block(slice, BLOCK_PIXELS, 1); length(pixels); pixels = next_block(slice, pixels)) {
         Range next = next_block(slice, pixels);
         multiply(&(Product){
-            .rows = length(rows), .columns = length(outputs), .depth = length(pixels),
+            .rows = length(rows),
+            .columns = length(outputs),
+            .depth = length(pixels),
             .left = transposed(patch_block(&job->patches, group, pixels, rows, workspace + job->dy_floats)),
             .right = pack_panels(dy + pixels.start * step, step, length(pixels), length(outputs), workspace),
             .result = from(sums, rows.start, outputs.start),
@@ -49,7 +52,8 @@ static void sum_part(const void *argument, Index task, float *workspace) {
     Range all_outputs = part_of(up_to(layer->outputs), PANEL, grid.columns, place.y);
     Range all_rows = part_of(up_to(patch_length(layer)), TILE_ROWS, grid.rows, place.x);
     Matrix sums = group_filter(layer, job->sums + slice * filter_size(layer), group);
-    for (Range outputs = first_block(all_outputs, BLOCK_OUTPUTS, PANEL); length(outputs); outputs = next_block(all_outputs, outputs))
+    for (Range outputs = first_block(all_outputs, BLOCK_OUTPUTS, PANEL); length(outputs);
+         outputs = next_block(all_outputs, outputs))
         for (Range rows = first_block(all_rows, BLOCK_ROWS, TILE_ROWS); length(rows); rows = next_block(all_rows, rows))
             sum_block(job, group, rows, outputs, pixels, sums, workspace);
 }
@@ -57,7 +61,8 @@ static void sum_part(const void *argument, Index task, float *workspace) {
 EXPORTED void singa_filter_gradient(Context *context, const ConvolutionGradient *gradient) {
     const Layer *layer = &gradient->layer;
     Grid sizes = {patch_length(layer), layer->outputs, output_pixels(&layer->window)};
-    Grid most = {divide_up(sizes.rows, TILE_ROWS), divide_up(sizes.columns, PANEL), divide_up(sizes.depth, BLOCK_PIXELS)};
+    Grid most = {divide_up(sizes.rows, TILE_ROWS), divide_up(sizes.columns, PANEL),
+                 divide_up(sizes.depth, BLOCK_PIXELS)};
     Grid grid = plan_grid(context, sizes, most, layer->groups);
     Index pixels = smaller(sizes.depth, BLOCK_PIXELS);
     Job job = {gradient, prepare_patches(context, layer, gradient->x, true), grid, gradient->dfilter,

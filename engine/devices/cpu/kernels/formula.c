@@ -4,9 +4,28 @@
 
 /* In the order of FUNCTIONS in formulas.py. */
 enum {
-    CONSTANT, COPY, ADD, SUBTRACT, MULTIPLY, DIVIDE, MAXIMUM, MINIMUM, GREATER, WHERE,
-    ABSOLUTE, SQRT, EXP, EXPM1, LOG, LOG1P, TANH, SIGMOID, ERF,
-    MULTIPLY_ADD, MULTIPLY_SUBTRACT, WHERE_GREATER,
+    CONSTANT,
+    COPY,
+    ADD,
+    SUBTRACT,
+    MULTIPLY,
+    DIVIDE,
+    MAXIMUM,
+    MINIMUM,
+    GREATER,
+    WHERE,
+    ABSOLUTE,
+    SQRT,
+    EXP,
+    EXPM1,
+    LOG,
+    LOG1P,
+    TANH,
+    SIGMOID,
+    ERF,
+    MULTIPLY_ADD,
+    MULTIPLY_SUBTRACT,
+    WHERE_GREATER,
 };
 
 INLINE Vector evaluate(const int function, Vector a, Vector b, Vector c) {
@@ -41,11 +60,13 @@ INLINE void sweep(const int function, const Instruction *instruction, float *con
     const float *c = slots[instruction->arguments[2]];
     float *result = slots[instruction->result];
     Index at = 0;
-    _Pragma("GCC unroll 2") for (; at + LANES <= count; at += LANES)
+#pragma GCC unroll 2
+    for (; at + LANES <= count; at += LANES)
         store(result + at, evaluate(function, load(a + at), load(b + at), load(c + at)));
     Index rest = count - at;
     if (rest)
-        store_some(result + at, evaluate(function, load_some(a + at, rest), load_some(b + at, rest), load_some(c + at, rest)), rest);
+        store_some(result + at,
+                   evaluate(function, load_some(a + at, rest), load_some(b + at, rest), load_some(c + at, rest)), rest);
 }
 
 static void execute(const Instruction *instruction, float *const *slots, Index count) {

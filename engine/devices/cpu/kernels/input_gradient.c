@@ -30,13 +30,15 @@ static void pass_back_block(const Job *job, Part part, Range columns, Range outp
     const float *dy = gradient->dy + part.group * layer->outputs + outputs.start;
     Range channels = {part.group * layer->inputs + part.inputs.start, part.group * layer->inputs + part.inputs.stop};
     Matrix filter = group_filter(layer, gradient->filter, part.group);
-    Product product = {.columns = length(columns), .depth = length(outputs),
+    Product product = {.columns = length(columns),
+                       .depth = length(outputs),
                        .right = transpose_filter(layer, filter, part.inputs, columns, outputs, workspace)};
     for (Range pixels = first_block(part.pixels, BLOCK_PIXELS, TILE_ROWS); length(pixels);
          pixels = next_block(part.pixels, pixels)) {
         product.rows = length(pixels);
         product.left = by_rows(dy + pixels.start * dy_step, dy_step);
-        product.upcoming[0] = (Upcoming){dy + pixels.stop * dy_step, length(next_block(part.pixels, pixels)), length(outputs), dy_step};
+        product.upcoming[0] =
+            (Upcoming){dy + pixels.stop * dy_step, length(next_block(part.pixels, pixels)), length(outputs), dy_step};
         if (is_pointwise(layer)) {
             Matrix dx = plain(gradient->dx, layer->groups * layer->inputs);
             product.result = from(dx, pixels.start, channels.start + columns.start);
@@ -68,7 +70,8 @@ static void pass_back_part(const void *argument, Index task, float *workspace) {
     };
     Range patch = up_to(tap_count(&layer->window) * length(part.inputs)), all_outputs = up_to(layer->outputs);
     for (Range columns = first_block(patch, job->widest, PANEL); length(columns); columns = next_block(patch, columns))
-        for (Range outputs = first_block(all_outputs, BLOCK_DEPTH, PANEL); length(outputs); outputs = next_block(all_outputs, outputs))
+        for (Range outputs = first_block(all_outputs, BLOCK_DEPTH, PANEL); length(outputs);
+             outputs = next_block(all_outputs, outputs))
             pass_back_block(job, part, columns, outputs, workspace);
 }
 
@@ -77,7 +80,8 @@ EXPORTED void singa_input_gradient(Context *context, const ConvolutionGradient *
     Grid sizes = {output_pixels(&layer->window), patch_length(layer), layer->outputs};
     Grid most = {divide_up(sizes.rows, pixel_unit(layer)), divide_up(layer->inputs, PANEL), 1};
     Index depth = length(first_block(up_to(layer->outputs), BLOCK_DEPTH, PANEL));
-    Index widest = smaller(FILTER_BLOCK_FLOATS / depth / PANEL * PANEL, smaller(BLOCK_COLUMNS, round_up(sizes.columns, PANEL)));
+    Index widest =
+        smaller(FILTER_BLOCK_FLOATS / depth / PANEL * PANEL, smaller(BLOCK_COLUMNS, round_up(sizes.columns, PANEL)));
     Job job = {gradient, plan_grid(context, sizes, most, layer->groups), widest, widest * depth};
     run_tasks(context, pass_back_part, &job, layer->groups * job.grid.rows * job.grid.columns,
               job.filter_floats + (is_pointwise(layer) ? 0 : BLOCK_PIXELS * spread_step(widest)));

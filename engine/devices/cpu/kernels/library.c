@@ -1,20 +1,11 @@
-/* The functions that library.py calls. Kernels are found by their names. */
+#include "library.h"
+
 #include "denormals.h"
-#include "kernel.h"
 #include "product.h"
 
-typedef void Kernel(Context *context, const void *arguments);
+Index singa_panel_width(void) { return PANEL; }
 
-typedef struct {
-    Kernel *kernel;
-    const void *arguments;
-    char *scratch;
-} Launch;
-
-EXPORTED Index singa_panel_width(void) { return PANEL; }
-
-/* Whether the processor and the system can run the build of that name. */
-EXPORTED bool singa_can_run(const char *variant) {
+bool singa_can_run(const char *variant) {
 #if defined(__x86_64__)
     bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
     if (!strcmp(variant, "avx2")) return avx2;
@@ -25,14 +16,13 @@ EXPORTED bool singa_can_run(const char *variant) {
     return !strcmp(variant, "baseline") || !strcmp(variant, "neon");
 }
 
-EXPORTED Index singa_scratch_bytes(Kernel *kernel, const void *arguments, Index threads) {
+Index singa_scratch_bytes(Kernel *kernel, const void *arguments, Index threads) {
     Context context = {.threads = threads, .dry = true};
     kernel(&context, arguments);
     return context.most_bytes;
 }
 
-/* Runs launches in order. Returns what stopped them, or NULL. */
-EXPORTED const char *singa_run(const Launch *launches, Index count, Index threads) {
+const char *singa_run(const Launch *launches, Index count, Index threads) {
     const char *failure = NULL;
     uint64_t mode = float_mode();
     set_float_mode(mode | FLUSH_DENORMALS);

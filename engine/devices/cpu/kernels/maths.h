@@ -12,7 +12,7 @@
 /* Horner's rule, from the highest power down. */
 INLINE Vector polynomial(Vector x, const float *coefficients, int count) {
     Vector total = splat(coefficients[0]);
-    UNROLLED for (int term = 1; term < count; term++) total = total * x + coefficients[term];
+    UNROLLED_FOR (int term = 1; term < count; term++) total = total * x + coefficients[term];
     return total;
 }
 
@@ -70,8 +70,10 @@ INLINE Vector sigmoid(Vector x) { return 1 / (1 + exponential(-x)); }
 
 /* A rational function fitted on [0, 4], beyond which erf rounds to 1. */
 INLINE Vector error_function(Vector x) {
-    static const float above[] = {1.98679368e-06f, 2.84563466e-04f, 3.88325283e-03f, 5.31014657e-02f, 1.93542988e-01f, 1.12837914e+00f};
-    static const float below[] = {3.74201640e-05f, 1.18554826e-03f, 1.52070699e-02f, 1.15349137e-01f, 5.04855564e-01f, 1};
+    static const float above[] = {1.98679368e-06f, 2.84563466e-04f, 3.88325283e-03f,
+                                  5.31014657e-02f, 1.93542988e-01f, 1.12837914e+00f};
+    static const float below[] = {3.74201640e-05f, 1.18554826e-03f, 1.52070699e-02f,
+                                  1.15349137e-01f, 5.04855564e-01f, 1};
     x = clamp(x, -4, 4);
     return clamp(x * polynomial(x * x, above, 6) / polynomial(x * x, below, 6), -1, 1);
 }

@@ -46,7 +46,8 @@ static void transpose(const char *source, char *result, Index rows, Index column
         for (Index row = 0; row < quick_rows; row += 4) {
             const float *corner = (const float *)source + row * columns + column;
             const float *four[] = {corner, corner + columns, corner + 2 * columns, corner + 3 * columns};
-            transpose_four_rows(four, smaller(BLOCK_COLUMNS, columns - column), (float *)result + column * rows + row, rows);
+            transpose_four_rows(four, smaller(BLOCK_COLUMNS, columns - column), (float *)result + column * rows + row,
+                                rows);
         }
     for (Index row = quick_rows; row < rows; row++)
         for (Index column = 0; column < columns; column++) {

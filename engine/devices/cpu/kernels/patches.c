@@ -37,8 +37,9 @@ static Patches direct_patches(Context *context, const Layer *layer, const float 
     Window padded = {window->batch, with_padding(window->y), with_padding(window->x)};
     if (input_pixels(&padded) == input_pixels(window)) return patches;
     Index channels = layer->groups * layer->inputs, size = input_pixels(&padded) * channels;
-    Padding padding = {*window, padded, channels, task_count(context, size, padded.batch * padded.y.input), x,
-                       take_floats(context, size)};
+    Padding padding = {*window,  padded,
+                       channels, task_count(context, size, padded.batch * padded.y.input),
+                       x,        take_floats(context, size)};
     run_tasks(context, pad_rows, &padding, padding.tasks, 0);
     patches.layer.window = padded;
     patches.x = padding.padded;
@@ -81,29 +82,35 @@ static Run run_at(const Layer *layer, Range channels, Index column, Index stop) 
                  smaller(stop - column, joined_taps * length(channels) - tap.x)};
 }
 
-/* Moves one run of every pixel between the image and the block, leaving out what lies in the padding. */
-INLINE void move_run(const Layer *layer, float *image, Run run, Range pixels, float *block, Index step,
+/* Moves one pixel's run between the image and the block, leaving out what lies in the padding. */
+INLINE void move_run(const Window *window, Index channels, float *image, Pixel pixel, Run run, float *block,
                      const bool gathering) {
-    const Axis y = layer->window.y, x = layer->window.x;
-    Index channels = layer->groups * layer->inputs, row_floats = x.input * channels;
-    Pixel pixel = pixel_at(pixels.start, y.output, x.output);
-    for (Index at = pixels.start; at < pixels.stop; at++, block += step, pixel = next_pixel(pixel, y.output, x.output)) {
-        Index row = input_place(&y, pixel.y, run.kernel_row), start = input_place(&x, pixel.x, 0) * channels + run.offset;
-        Range inside = {larger(0, -start), is_inside(&y, row) ? smaller(run.count, row_floats - start) : 0};
-        if (gathering && length(inside) < run.count) fill_floats(block, 0, run.count);
-        if (length(inside) <= 0) continue;
-        float *place = image + ((pixel.image * y.input + row) * row_floats + start + inside.start);
-        if (gathering) copy_floats(block + inside.start, place, length(inside));
-        else add_floats(place, block + inside.start, length(inside));
-    }
+    Index row_floats = window->x.input * channels, row = input_place(&window->y, pixel.y, run.kernel_row);
+    Index start = input_place(&window->x, pixel.x, 0) * channels + run.offset;
+    Range inside = {larger(0, -start), is_inside(&window->y, row) ? smaller(run.count, row_floats - start) : 0};
+    if (gathering && length(inside) < run.count) fill_floats(block, 0, run.count);
+    if (length(inside) <= 0) return;
+    float *place = image + ((pixel.image * window->y.input + row) * row_floats + start + inside.start);
+    if (gathering) copy_floats(block + inside.start, place, length(inside));
+    else add_floats(place, block + inside.start, length(inside));
 }
 
+/* A pixel moves several runs in its turn, because neighbours' runs overlap, and reading part of what was only just
+ * written is slow. */
 INLINE void move_block(const Layer *layer, float *image, Range channels, Range pixels, Range columns, Matrix block,
                        const bool gathering) {
+    enum { MOST_RUNS = 16 };
+    const Window window = layer->window;
     for (Index column = columns.start; column < columns.stop;) {
-        Run run = run_at(layer, channels, column, columns.stop);
-        move_run(layer, image, run, pixels, block.data + (column - columns.start), block.step, gathering);
-        column += run.count;
+        Run runs[MOST_RUNS];
+        float *first = block.data + (column - columns.start);
+        Index count = 0;
+        for (; count < MOST_RUNS && column < columns.stop; column += runs[count++].count)
+            runs[count] = run_at(layer, channels, column, columns.stop);
+        Pixel pixel = pixel_at(pixels.start, window.y.output, window.x.output);
+        for (Index row = 0; row < length(pixels); row++, pixel = next_pixel(pixel, window.y.output, window.x.output))
+            for (Index run = 0, at = row * block.step; run < count; at += runs[run++].count)
+                move_run(&window, layer->groups * layer->inputs, image, pixel, runs[run], first + at, gathering);
     }
 }
 

@@ -14,11 +14,6 @@ typedef struct {
     Index counted_top, counted_bottom, counted_left, counted_right;
 } Pooling;
 
-typedef struct {
-    const Pooling *pooling;
-    Index tasks;
-} Job;
-
 /* The input places under an output place. */
 INLINE Range under(const Axis *axis, Index at) {
     Index start = input_place(axis, at, 0);
@@ -71,7 +66,8 @@ typedef void PoolPixel(const Pooling *pooling, const Neighbourhood *near);
 INLINE void take_maximum(const Pooling *pooling, const Neighbourhood *near) {
     const Window *window = &pooling->window;
     Index channels = pooling->channels, row_floats = window->x.input * channels;
-    const float *corner = pooling->source + (near->image * window->y.input + near->rows.start) * row_floats + near->columns.start * channels;
+    const float *corner = pooling->source + (near->image * window->y.input + near->rows.start) * row_floats +
+                          near->columns.start * channels;
     int32_t first = place_in_window(window, near->y, near->x, near->rows.start, near->columns.start);
     bool empty = length(near->rows) <= 0 || length(near->columns) <= 0;
     for (Index channel = 0; channel < channels; channel += LANES) {
@@ -129,37 +125,38 @@ INLINE void pass_back(const Pooling *pooling, const Neighbourhood *near) {
     if (first) fill_floats(dx, 0, channels);
 }
 
-INLINE void pool_rows(const Job *job, Index task, Range *columns, PoolPixel *pool_pixel, const bool backward) {
-    const Pooling pooling = *job->pooling;
+INLINE void pool_rows(const Pooling *arguments, Range lines, Range *columns, PoolPixel *pool_pixel,
+                      const bool backward) {
+    const Pooling pooling = *arguments;
     const Axis *down = &pooling.window.y, *across = &pooling.window.x;
     Index height = backward ? down->input : down->output, width = backward ? across->input : across->output;
     for (Index x = 0; x < width; x++) columns[x] = backward ? over(across, x) : under(across, x);
-    Range lines = part_of(up_to(pooling.window.batch * height), 1, job->tasks, task);
     for (Index line = lines.start; line < lines.stop; line++) {
         Index image = line / height, y = line % height;
         Range rows = backward ? over(down, y) : under(down, y);
         for (Index x = 0; x < width; x++)
-            pool_pixel(&pooling, &(Neighbourhood){image, y, x, (line * width + x) * pooling.channels, rows, columns[x]});
+            pool_pixel(&pooling,
+                       &(Neighbourhood){image, y, x, (line * width + x) * pooling.channels, rows, columns[x]});
     }
 }
 
-static void maximum_rows(const void *job, Index task, float *workspace) {
-    pool_rows(job, task, (Range *)workspace, take_maximum, false);
+static void maximum_rows(const void *pooling, Range lines, float *workspace) {
+    pool_rows(pooling, lines, (Range *)workspace, take_maximum, false);
 }
 
-static void average_rows(const void *job, Index task, float *workspace) {
-    pool_rows(job, task, (Range *)workspace, take_average, false);
+static void average_rows(const void *pooling, Range lines, float *workspace) {
+    pool_rows(pooling, lines, (Range *)workspace, take_average, false);
 }
 
-static void gradient_rows(const void *job, Index task, float *workspace) {
-    pool_rows(job, task, (Range *)workspace, pass_back, true);
+static void gradient_rows(const void *pooling, Range lines, float *workspace) {
+    pool_rows(pooling, lines, (Range *)workspace, pass_back, true);
 }
 
-static void run_rows(Context *context, const Pooling *pooling, Task *task, Index height, Index width) {
+static void run_rows(Context *context, const Pooling *pooling, Items *rows, Index height, Index width) {
     const Window *window = &pooling->window;
     double cycles = (double)output_pixels(window) * tap_count(window) * (4 + pooling->channels / 2);
-    Job job = {pooling, task_count(context, cycles, window->batch * height)};
-    run_tasks(context, task, &job, job.tasks, width * sizeof(Range) / sizeof(float));
+    run_items(context, rows, pooling, window->batch * height, cycles / (window->batch * height),
+              width * sizeof(Range) / sizeof(float));
 }
 
 EXPORTED void singa_max_pool(Context *context, const Pooling *pooling) {

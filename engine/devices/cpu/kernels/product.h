@@ -61,6 +61,8 @@ typedef struct {
     Index rows, floats, step;
 } Upcoming;
 
+enum { MOST_UPCOMING = 3 };
+
 /* result = left * right, plus the bias or, with `accumulate`, what the result held; then ReLU if asked.
  *
  * Rows of `right` are read in whole vectors, so its last one needs LANES floats of any content after it.
@@ -71,7 +73,7 @@ typedef struct {
     Matrix right, result;
     const float *bias;
     bool accumulate, relu;
-    Upcoming upcoming[2];
+    Upcoming upcoming[MOST_UPCOMING];
 } Product;
 
 void multiply(const Product *product);

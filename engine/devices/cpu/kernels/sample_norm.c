@@ -84,7 +84,8 @@ static void sum_windows(const void *arguments, Range rows, float *padded_row) {
 
 EXPORTED void singa_channel_window_sum(Context *context, const ChannelWindowSum *job) {
     Index span = job->before + job->after;
-    run_items(context, sum_windows, job, job->rows, 20. + job->channels * (span + 4) / LANES, span + job->channels + LANES);
+    run_items(context, sum_windows, job, job->rows, 20. + job->channels * (span + 4) / LANES,
+              span + job->channels + LANES);
 }
 
 /* Forward, `source` is x and there is no `y`. Backward, `source` is dy. */
@@ -107,7 +108,8 @@ static void log_softmax_rows(const void *arguments, Range rows, float *workspace
         }
         Vector log_sum = logarithm(splat(sum_of_lanes(sum)));
         for (Index at = 0; at < job.channels; at += LANES)
-            store_some(job.result + row * job.channels + at, load_some(x + at, job.channels - at) - largest - log_sum, job.channels - at);
+            store_some(job.result + row * job.channels + at, load_some(x + at, job.channels - at) - largest - log_sum,
+                       job.channels - at);
     }
 }
 
@@ -126,5 +128,6 @@ static void log_softmax_gradient_rows(const void *arguments, Range rows, float *
 }
 
 EXPORTED void singa_log_softmax(Context *context, const LogSoftmax *job) {
-    run_items(context, job->y ? log_softmax_gradient_rows : log_softmax_rows, job, job->rows, 50. + 4 * job->channels, 0);
+    run_items(context, job->y ? log_softmax_gradient_rows : log_softmax_rows, job, job->rows, 50. + 4 * job->channels,
+              0);
 }

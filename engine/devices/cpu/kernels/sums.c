@@ -10,9 +10,13 @@ typedef struct {
 
 static void add_rows(const void *job, Range rows, float *sums, float *workspace) {
     const RowSum sum = *(const RowSum *)job;
-    for (Index row = rows.start; row < rows.stop; row++)
-        for (Index at = 0; at < sum.channels; at += LANES)
-            store(sums + at, load(sums + at) + load_some(sum.x + row * sum.channels + at, sum.channels - at));
+    for (Range few = first_block(rows, 8, 1); length(few); few = next_block(rows, few))
+        for (Index at = 0; at < sum.channels; at += LANES) {
+            Vector total = splat(0);
+            for (Index row = few.start; row < few.stop; row++)
+                total += load_some(sum.x + row * sum.channels + at, sum.channels - at);
+            add_some(sums + at, total, LANES);
+        }
 }
 
 static void store_sums(const void *job, const double *totals) {
@@ -21,8 +25,12 @@ static void store_sums(const void *job, const double *totals) {
 }
 
 EXPORTED void singa_sum_rows(Context *context, const RowSum *sum) {
-    sum_columns(context, &(ColumnSums){.rows = sum->rows, .width = padded(sum->channels), .job = sum,
-                                       .cycles_a_row = 8 + sum->channels / 4, .add_rows = add_rows, .finish = store_sums});
+    sum_columns(context, &(ColumnSums){.rows = sum->rows,
+                                       .width = padded(sum->channels),
+                                       .job = sum,
+                                       .cycles_a_row = 2 + sum->channels / 4,
+                                       .add_rows = add_rows,
+                                       .finish = store_sums});
 }
 
 typedef struct {
@@ -47,7 +55,7 @@ enum { RUN = 1024 };
 static float sum_run(const float *values, Index count, bool squared) {
     Vector sums[4] = {{0}};
     for (Index start = 0; start < count; start += 4 * LANES)
-        UNROLLED for (int j = 0; j < 4; j++) {
+        UNROLLED_FOR (int j = 0; j < 4; j++) {
             Index at = start + j * LANES;
             Vector term = at < count ? load_some(values + at, count - at) : splat(0);
             sums[j] += squared ? term * term : term;
@@ -65,7 +73,8 @@ static void total_part(const void *argument, Index task, float *workspace) {
         for (Index at = larger(part.start, 0); at < stop; at += RUN) {
             Index count = smaller(RUN, stop - at);
             if (tensor->type != FLOAT32) widen(tensor->items, tensor->type, at, count, workspace);
-            sum += sum_run(tensor->type == FLOAT32 ? (const float *)tensor->items + at : workspace, count, job->total->squared);
+            sum += sum_run(tensor->type == FLOAT32 ? (const float *)tensor->items + at : workspace, count,
+                           job->total->squared);
         }
         part = (Range){part.start - tensor->size, part.stop - tensor->size};
     }

@@ -20,7 +20,7 @@
 #endif
 
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 16")
+#define UNROLLED_FOR _Pragma("GCC unroll 36") for
 
 typedef int64_t Index;
 typedef float Vector __attribute__((vector_size(4 * LANES)));
@@ -34,14 +34,14 @@ INLINE void store(float *to, Vector vector) { *(LooseVector *)to = vector; }
 
 INLINE Integers lane_numbers(void) {
     Integers numbers = {0};
-    UNROLLED for (int lane = 0; lane < LANES; lane++) numbers[lane] = lane;
+    UNROLLED_FOR (int lane = 0; lane < LANES; lane++) numbers[lane] = lane;
     return numbers;
 }
 
 /* Copies fewer than LANES items, in pieces of fixed sizes, which is quicker than a call or a masked store. */
 INLINE void copy_few(void *to, const void *from, Index count, size_t item_bytes) {
     size_t done = 0;
-    UNROLLED for (int piece = LANES / 2; piece > 0; piece /= 2) {
+    UNROLLED_FOR (int piece = LANES / 2; piece > 0; piece /= 2) {
         if (count & piece) {
             memcpy((char *)to + done, (const char *)from + done, piece * item_bytes);
             done += piece * item_bytes;
@@ -58,7 +58,7 @@ INLINE Vector load_some(const float *from, Index count) {
     return _mm256_maskload_ps(from, (__m256i)(lane_numbers() < (int32_t)count));
 #else
     Vector vector = {0};
-    UNROLLED for (int lane = 0; lane < LANES - 1; lane++) vector[lane] = lane < count ? from[lane] : 0;
+    UNROLLED_FOR (int lane = 0; lane < LANES - 1; lane++) vector[lane] = lane < count ? from[lane] : 0;
     return vector;
 #endif
 }
@@ -107,13 +107,13 @@ INLINE Vector rectify(Vector vector) { return maximum(vector, splat(0)); }
 INLINE Vector absolute(Vector vector) { return (Vector)((Integers)vector & INT32_MAX); }
 
 INLINE Vector square_root(Vector vector) {
-    UNROLLED for (int lane = 0; lane < LANES; lane++) vector[lane] = __builtin_sqrtf(vector[lane]);
+    UNROLLED_FOR (int lane = 0; lane < LANES; lane++) vector[lane] = __builtin_sqrtf(vector[lane]);
     return vector;
 }
 
 INLINE float sum_of_lanes(Vector vector) {
     float total = 0;
-    UNROLLED for (int lane = 0; lane < LANES; lane++) total += vector[lane];
+    UNROLLED_FOR (int lane = 0; lane < LANES; lane++) total += vector[lane];
     return total;
 }
 
@@ -140,11 +140,15 @@ INLINE Integers condition_of(unsigned bits) {
 }
 
 INLINE void copy_floats(float *to, const float *from, Index count) {
-    for (Index at = 0; at < count; at += LANES) store_some(to + at, load_some(from + at, count - at), count - at);
+    Index at = 0;
+    for (; at + LANES <= count; at += LANES) store(to + at, load(from + at));
+    if (at < count) copy_few(to + at, from + at, count - at, sizeof(float));
 }
 
 INLINE void add_floats(float *to, const float *from, Index count) {
-    for (Index at = 0; at < count; at += LANES) add_some(to + at, load_some(from + at, count - at), count - at);
+    Index at = 0;
+    for (; at + LANES <= count; at += LANES) store(to + at, load(to + at) + load(from + at));
+    if (at < count) add_some(to + at, load_some(from + at, count - at), count - at);
 }
 
 INLINE void fill_floats(float *to, float number, Index count) {

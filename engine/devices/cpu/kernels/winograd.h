@@ -23,6 +23,8 @@ typedef struct {
     Images source, result, x;
     const float *filter, *bias;
     float *dfilter;
+    /* Stands in for a pixel outside the images. */
+    float *zeros;
     /* The source's padding. */
     Index top, left;
     /* The side of the filter, and of a tile of the result. */
@@ -41,12 +43,18 @@ INLINE Transformed transformed(float *data, Index rows, Index columns) {
     return (Transformed){data, step, spread_step(rows * step)};
 }
 
-INLINE float *position_of(Transformed matrices, Index position) { return matrices.data + position * matrices.position_step; }
+INLINE Index position_floats(Index rows, Index columns) { return transformed(NULL, rows, columns).position_step; }
+INLINE float *position_of(Transformed matrices, Index position) {
+    return matrices.data + position * matrices.position_step;
+}
 
 INLINE Transformed skip_rows(Transformed matrices, Index rows) {
     matrices.data += rows * matrices.step;
     return matrices;
 }
+
+/* Roughly the pixels of the images that belong to those tiles, and to none before them. */
+Upcoming pixels_of_tiles(const Winograd *winograd, const Images *images, Range tiles);
 
 /* In these, a matrix has a row for each of the tiles, and a column for each channel. */
 void transform_source(const Winograd *winograd, Range tiles, Transformed to);

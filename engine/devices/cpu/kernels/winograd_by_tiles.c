@@ -1,14 +1,34 @@
 /* The filter is transformed once. Each task then takes a few tiles at a time from start to finish. */
 #include "winograd.h"
 
-#define BLOCK_TILES (48)
+enum { BLOCK_TILES = 48 };
 
 typedef struct {
     const Winograd *winograd;
-    Index tasks, block_tiles;
+    Index tasks;
     /* Packed matrices. Each task has its own sums. */
     Transformed filter, sums;
 } Job;
+
+/* Each position's products go where the previous position's source was, which is still in the cache. */
+typedef struct {
+    Transformed products, source, x;
+} Workspace;
+
+static Workspace lay_out(const Winograd *winograd, float *workspace) {
+    Transformed products =
+        transformed(workspace, BLOCK_TILES, larger(winograd->source.channels, winograd->result.channels));
+    Transformed source = products;
+    source.data = position_of(products, 1);
+    return (Workspace){products, source,
+                       transformed(position_of(source, POSITIONS), BLOCK_TILES, winograd->x.channels)};
+}
+
+static Index workspace_floats(const Winograd *winograd) {
+    Index widest = larger(winograd->source.channels, winograd->result.channels);
+    Index x_floats = winograd->x.data ? POSITIONS * position_floats(BLOCK_TILES, winograd->x.channels) : 0;
+    return (POSITIONS + 1) * position_floats(BLOCK_TILES, widest) + x_floats;
+}
 
 static Transformed packed_matrices(Context *context, Index rows, Index columns, Index copies) {
     Index position_step = spread_step(rows * round_up(columns, PANEL));
@@ -39,54 +59,71 @@ INLINE Upcoming next_position(Transformed matrices, Index position) {
     return (Upcoming){position_of(matrices, (position + 1) % POSITIONS), 1, matrices.position_step, 0};
 }
 
-static void convolve_tiles(const void *argument, Index task, float *workspace) {
-    const Job *job = argument;
+/* A position's share of one run of memory. */
+INLINE Upcoming share_of(Upcoming run, Index position) {
+    Index floats = run.floats / POSITIONS;
+    return run.rows ? (Upcoming){run.data + position * floats, 1, floats, 0} : run;
+}
+
+static void convolve_block(const Job *job, Workspace space, Transformed sums, Range part, Range tiles) {
     const Winograd *winograd = job->winograd;
     Index depth = winograd->source.channels, columns = winograd->result.channels;
-    Transformed source = transformed(workspace, job->block_tiles, depth), sums = job->sums;
-    /* Holds x's transform until each position's product takes its place. */
-    Transformed other = transformed(position_of(source, POSITIONS), job->block_tiles, columns);
-    if (winograd->x.data) sums.data = position_of(sums, task * POSITIONS);
-    Range part = part_of(up_to(winograd->tiles), 1, job->tasks, task);
-    for (Range tiles = first_block(part, job->block_tiles, TILE_ROWS); length(tiles); tiles = next_block(part, tiles)) {
-        transform_source(winograd, tiles, source);
-        if (winograd->x.data) transform_x(winograd, tiles, other);
-        for (Index position = 0; position < POSITIONS; position++) {
-            if (winograd->x.data)
-                multiply(&(Product){
-                    .rows = columns, .columns = depth, .depth = length(tiles),
-                    .left = transposed(by_rows(position_of(other, position), other.step)),
-                    .right = plain(position_of(source, position), source.step),
-                    .result = packed(position_of(sums, position), columns, round_up(depth, PANEL)),
-                    .accumulate = tiles.start > part.start,
-                    .upcoming = {next_position(other, position), next_position(source, position)},
-                });
-            if (winograd->result.data)
-                multiply(&(Product){
-                    .rows = length(tiles), .columns = columns, .depth = depth,
-                    .left = by_rows(position_of(source, position), source.step),
-                    .right = packed(position_of(job->filter, position), depth, round_up(columns, PANEL)),
-                    .result = plain(position_of(other, position), other.step),
-                    .upcoming = {next_position(job->filter, position)},
-                });
-        }
-        if (winograd->result.data) restore_result(winograd, tiles, up_to(columns), other);
+    Upcoming next_source = pixels_of_tiles(winograd, &winograd->source, next_block(part, tiles));
+    Upcoming next_x = pixels_of_tiles(winograd, &winograd->x, next_block(part, tiles));
+    Upcoming result = pixels_of_tiles(winograd, &winograd->result, tiles);
+    transform_source(winograd, tiles, space.source);
+    if (winograd->x.data) transform_x(winograd, tiles, space.x);
+    for (Index position = 0; position < POSITIONS; position++) {
+        if (winograd->x.data)
+            multiply(&(Product){
+                .rows = columns,
+                .columns = depth,
+                .depth = length(tiles),
+                .left = transposed(by_rows(position_of(space.x, position), space.x.step)),
+                .right = plain(position_of(space.source, position), space.source.step),
+                .result = packed(position_of(sums, position), columns, round_up(depth, PANEL)),
+                .accumulate = tiles.start > part.start,
+                .upcoming = {next_position(space.x, position), next_position(space.source, position),
+                             share_of(next_x, position)},
+            });
+        if (winograd->result.data)
+            multiply(&(Product){
+                .rows = length(tiles),
+                .columns = columns,
+                .depth = depth,
+                .left = by_rows(position_of(space.source, position), space.source.step),
+                .right = packed(position_of(job->filter, position), depth, round_up(columns, PANEL)),
+                .result = plain(position_of(space.products, position), space.products.step),
+                .upcoming = {next_position(job->filter, position), share_of(next_source, position),
+                             share_of(result, position)},
+            });
     }
+    if (winograd->result.data) restore_result(winograd, tiles, up_to(columns), space.products);
+}
+
+static void convolve_part(const void *argument, Index task, float *workspace) {
+    const Job *job = argument;
+    Transformed sums = job->sums;
+    if (sums.data) sums.data = position_of(sums, task * POSITIONS);
+    Range part = part_of(up_to(job->winograd->tiles), 2, job->tasks, task);
+    for (Range tiles = first_block(part, BLOCK_TILES, TILE_ROWS); length(tiles); tiles = next_block(part, tiles))
+        convolve_block(job, lay_out(job->winograd, workspace), sums, part, tiles);
 }
 
 void winograd_by_tiles(Context *context, const Winograd *winograd) {
     Index depth = winograd->source.channels, columns = winograd->result.channels;
-    Index most_tasks = divide_up(winograd->tiles, TILE_ROWS);
-    if (winograd->x.data) most_tasks = smaller(most_tasks, context->threads);
-    Job job = {winograd, task_count(context, POSITIONS * product_cycles(winograd->tiles, columns, depth), most_tasks), BLOCK_TILES};
+    /* Every task reads the whole filter, so there are more tasks than threads only if each gets a full block. */
+    Index most_tasks = smaller(context->threads, divide_up(winograd->tiles, TILE_ROWS));
+    if (!winograd->x.data) most_tasks = larger(most_tasks, winograd->tiles / BLOCK_TILES);
+    Job job = {winograd, task_count(context, POSITIONS * product_cycles(winograd->tiles, columns, depth), most_tasks)};
     if (winograd->x.data) job.sums = packed_matrices(context, columns, depth, job.tasks);
     if (winograd->result.data) {
         job.filter = packed_matrices(context, depth, columns, 1);
         run_items(context, transform_filter_blocks, &job, divide_up(columns, PANEL) * divide_up(depth, PANEL),
                   80. * PANEL * TILE_VECTORS, FILTER_WORKSPACE_FLOATS);
     }
-    run_tasks(context, convolve_tiles, &job, job.tasks,
-              POSITIONS * (transformed(NULL, job.block_tiles, depth).position_step + transformed(NULL, job.block_tiles, columns).position_step));
+    run_tasks(context, convolve_part, &job, job.tasks, workspace_floats(winograd));
     if (winograd->x.data)
-        run_items(context, restore_filter_rows, &job, divide_up(depth, PANEL) * columns, 80. * TILE_VECTORS * job.tasks, 0);
+        run_items(context, restore_filter_rows, &job, divide_up(depth, PANEL) * columns, 80. * TILE_VECTORS * job.tasks,
+                  0);
 }

@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+from cpu.random_shapes import KINDS, narrow_winograd, random_case, wide_winograd
+
+from support.compare import Compiled, assert_matches_reference
+from support.op_cases import CASES, convolution_case, square_window
+
+
+def kernels_of(case, device):
+    nodes = Compiled(case, device).executable.plan.graphs["case"].nodes
+    return {call.kernel for node in nodes for call in device._calls(node)}
+
+
+def test_op_suite_on_each_variant(open_variant):
+    for case in CASES.values():
+        assert_matches_reference(case, open_variant(threads=3))
+
+
+@pytest.mark.parametrize("seed", range(6 * len(KINDS)))
+def test_random_shapes(open_variant, seed):
+    assert_matches_reference(random_case(seed), open_variant(threads=(1, 2, 3, 7, 16)[seed % 5]))
+
+
+@pytest.mark.parametrize("kind", [narrow_winograd, wide_winograd])
+def test_winograd_can_be_turned_off(open_variant, kind):
+    case = kind(np.random.default_rng(1))
+    assert {"winograd", "winograd_gradient"} <= kernels_of(case, open_variant())
+    assert not {"winograd", "winograd_gradient"} & kernels_of(case, open_variant(winograd=False))
+    assert_matches_reference(case, open_variant(winograd=False), tolerance=2e-6)
+
+
+@pytest.mark.parametrize("channels", [40, 136])
+@pytest.mark.parametrize("frozen", ["input", "filter"])
+def test_winograd_with_one_gradient(open_variant, frozen, channels):
+    def case(bench):
+        result = convolution_case((4, 12, 12, channels), channels, square_window(3, 1, 1))(bench)
+        del bench.variables[frozen == "filter"]
+        return result
+
+    assert "winograd_gradient" in kernels_of(case, open_variant())
+    assert_matches_reference(case, open_variant())
+
+
+@pytest.mark.parametrize("seed", range(len(KINDS)))
+def test_reruns_give_the_same_bits(open_variant, seed):
+    """With more threads than cores, tasks fall to different threads from run to run."""
+    compiled = Compiled(random_case(seed), open_variant(threads=5))
+    first = compiled.run()
+    for _ in range(3):
+        compiled.poison()
+        for again, expected in zip(compiled.run(), first, strict=True):
+            np.testing.assert_array_equal(again, expected)
