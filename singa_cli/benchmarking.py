@@ -1,5 +1,6 @@
 """Timing whole training steps, and single ops, on random data."""
 
+import math
 import os
 import statistics
 import sys
@@ -175,9 +176,10 @@ def _time_trainer(prepared: Prepared, trainer: Trainer, steps: int | None) -> _T
 
 
 def _scaling(subject: Subject, prepared: Prepared, timing: _Timing, steps: int | None) -> Scaling:
-    workers, lesson, share = prepared.workers, prepared.lesson, len(prepared.step.exchange.places)
+    workers, lesson = prepared.workers, prepared.lesson
+    share = math.ceil(lesson.batch_size / workers.size)
     assert workers.link is not None
-    alone, share = workers.lead(lambda: (_time_trainer(*_set_up(subject, share, prepared.device, ALONE), steps), share))
+    alone = workers.lead(lambda: _time_trainer(*_set_up(subject, share, prepared.device, ALONE), steps))
     step_seconds, lone_seconds = (each.seconds / len(each.steps) for each in (timing, alone))
     timings, count = workers.all_gather(timing), len(timing.steps)
     waiting = statistics.mean(each.waited_seconds for each in timings) / count

@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from mpi4py import MPI
@@ -56,11 +57,21 @@ class Heartbeat:
         MPI.Request.Waitall(self._sending)
 
     def _tell(self, tag: int) -> None:
-        self._sending = [request for request in self._sending if not request.Test()]
-        self._sending += [self._communicator.Isend(_NOTHING, peer, tag) for peer in self._peers]
+        # MPI may refuse a message for a lost peer. Its silence tells which one that is.
+        with suppress(MPI.Exception):
+            self._sending = [request for request in self._sending if not request.Test()]
+        for peer in self._peers:
+            with suppress(MPI.Exception):
+                self._sending.append(self._communicator.Isend(_NOTHING, peer, tag))
 
     def _listen(self, beats: float) -> None:
         self._missed = {peer: missed + beats for peer, missed in self._missed.items()}
+        with suppress(MPI.Exception):
+            self._take_messages()
+        if any(missed > self._most_missed for missed in self._missed.values()):
+            self._on_silence([peer for peer, missed in self._missed.items() if missed > self._most_missed / 2])
+
+    def _take_messages(self) -> None:
         status = MPI.Status()
         # A probe may only start to fetch a message, which the next one then finds.
         while any(self._communicator.Iprobe(status=status) for _ in range(3)):
@@ -68,5 +79,3 @@ class Heartbeat:
             self._missed[status.source] = 0
             if status.tag == _LEAVING:
                 del self._missed[status.source]
-        if any(missed > self._most_missed for missed in self._missed.values()):
-            self._on_silence([peer for peer, missed in self._missed.items() if missed > self._most_missed / 2])

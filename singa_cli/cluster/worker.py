@@ -6,6 +6,7 @@ import sys
 import threading
 from contextlib import suppress
 from multiprocessing.connection import Client, Connection
+from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,9 @@ class _Command(logging.Handler):
     def __init__(self, connection: Connection) -> None:
         super().__init__()
         self._connection, self._sending = connection, threading.Lock()
+        self._setting: Setting = connection.recv()
+        self._work = connection.recv_bytes()
+        threading.Thread(target=self._obey, name="singa-command", daemon=True).start()
 
     def tell(self, message: object) -> None:
         with self._sending, suppress(OSError):
@@ -32,17 +36,15 @@ class _Command(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         self.tell(Notice(record.name, record.levelno, record.getMessage()))
 
-    def receive_work(self) -> Work[Any]:
-        setting: Setting = self._connection.recv()
-        sys.path[:] = setting.module_path
-        for file in setting.plugin_files:
+    def load_work(self) -> Work[Any]:
+        sys.path[:] = self._setting.module_path
+        for file in self._setting.plugin_files:
             plugins.load_file(file)
         plugins.load_installed()
         try:
-            work: Work[Any] = self._connection.recv()
+            work: Work[Any] = ForkingPickler.loads(self._work)
         except (AttributeError, ImportError) as error:
             raise unknown_part(error) from error
-        threading.Thread(target=self._obey, name="singa-command", daemon=True).start()
         return work
 
     def _obey(self) -> None:
@@ -61,7 +63,7 @@ def main(folder: Path) -> None:
         logger.setLevel(logging.INFO)
     try:
         with joined(command.tell, deaths) as workers:
-            result = command.receive_work()(
+            result = command.load_work()(
                 workers=workers,
                 observer=command.tell if leads else unobserved,
                 progress=lambda *figures: command.tell(Downloaded(*figures)),

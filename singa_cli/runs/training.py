@@ -69,7 +69,8 @@ def train(
         dataset = _open_data(job, record, folder, progress, workers)
         prepared = prepare(job, dataset, device, workers)
         if record is not None and is_finished(job, record, prepared.clock.total_steps):
-            workers.lead(lambda: folder.report.exists() or _report(job, folder, dataset, record))
+            if workers.leads and not folder.report.exists():
+                _report(job, folder, dataset, record)
             return _result(prepared, folder, record, "already_finished")
         require_memory(prepared)
         if record is None and workers.leads:

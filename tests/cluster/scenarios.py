@@ -1,10 +1,12 @@
 """Work for the workers. Starting them costs more than a tiny run, so one start does many."""
 
+import time
+
 import pytest
 from cluster import mock_nccl
 from gpu import mock_cuda
 
-from singa.engine.errors import UserError
+from singa.engine.errors import SingaError
 from singa_cli.benchmarking import choose_subject, run_benchmark
 from singa_cli.job.loader import load_job
 from singa_cli.runs.training import train
@@ -39,16 +41,30 @@ def job(folder, layers=WITHOUT_NORM, steps=10, data=(), updater=(), **changes):
     }
 
 
+def download(cache, workers):
+    """Which workers found the cache empty."""
+    with workers.first_on_each_machine():
+        was_empty = not cache.exists()
+        time.sleep(0.05)
+        cache.touch()
+    return workers.all_gather(was_empty)
+
+
 def run_each(tasks, *, workers, **_):
-    """A task is (job, run folder) to train, or (model, overrides) to benchmark. A mistake is its result."""
+    """A task is (job, run folder) to train, (model, overrides) to benchmark, or (function, argument).
+
+    An error is its result.
+    """
     results = {}
     for name, (subject, detail) in tasks.items():
         try:
-            if isinstance(subject, str):
+            if callable(subject):
+                results[name] = subject(detail, workers)
+            elif isinstance(subject, str):
                 results[name] = run_benchmark(choose_subject(subject, detail, None), 2, False, workers)
             else:
                 results[name] = train(load_job(subject), detail, workers=workers)
-        except UserError as error:
+        except SingaError as error:
             results[name] = str(error)
     return results
 

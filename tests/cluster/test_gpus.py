@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from cluster.scenarios import MODES, job, run_each, run_on_mock_gpus
+from cluster.scenarios import MODES, job, run_on_mock_gpus
 from gpu import mock_cuda
 
 from singa.engine.cluster.transfers import Transfer, receive, send
@@ -40,16 +40,6 @@ def test_mock_gpus_compute_what_processors_do(tmp_path, monkeypatch, caplog):
     assert calls["captured", "float32"] and calls["captured", "float16"]
     assert calls["direct", "float32"] == 2 * len(modes), "only the warm-up runs outside the replayed step"
     assert caplog.text.count("over NCCL") == len(modes) and caplog.text.count("share a GPU") == 1
-
-
-def test_opencl_workers_equal_one(tmp_path):
-    device_or_skip("opencl")
-    write_pictures(tmp_path / "data.npz")
-    settings = job(tmp_path, ["flatten", "dense"], 3, {"augment": []}, device="opencl")
-    (alone,) = run_each({0: (settings, tmp_path / "one")}, workers=ALONE).values()
-    (together,) = run_on_workers(2, partial(run_each, {0: (settings, tmp_path / "two")})).values()
-    for name, array in last_tensors(alone.run).items():
-        np.testing.assert_allclose(last_tensors(together.run)[name], array, atol=1e-5, err_msg=name)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16"])

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from cluster.scenarios import LINEAR, MODES, WITH_NORM, job, run_each
+from cluster.scenarios import LINEAR, MODES, WITH_NORM, download, job, run_each
 
 from singa.engine.cluster.workers import ALONE
 from singa_cli.cluster.running import run_on_workers
@@ -86,6 +86,8 @@ def two(folder):
 @pytest.fixture(scope="module")
 def three(folder, two):
     tasks = like_one_worker(folder, 3) | {"moved": (job(folder), folder / "moved")}
+    tasks["download"] = download, folder / "cache"
+    tasks["diverging"] = job(folder, updater={"learning_rate": 1e30}), folder / "diverging"
     tasks["few"] = job(folder, data={"validation": 2 / 96}), folder / "few"
     tasks["half"] = by_hand(folder, 6, MODES["half"]), folder / "hand-half-3"
     return run_on_workers(3, partial(run_each, tasks))
@@ -219,6 +221,15 @@ def test_bytes_sent(two):
     sent = {name: two["bytes", name].scaling.bytes_sent_per_step for name in ("plain", "half", "sparse_topk")}
     assert 0.5 <= sent["half"] / sent["plain"] <= 0.51
     assert 0.02 <= sent["sparse_topk"] / sent["plain"] < 0.05
+
+
+def test_one_worker_a_machine_downloads(three):
+    assert three["download"] == [True, False, False]
+
+
+def test_all_workers_stop_when_the_loss_diverges(folder, three):
+    assert "The loss is not finite at step" in three["diverging"]
+    assert not (folder / "diverging" / "last.safetensors").exists()
 
 
 def test_batch_smaller_than_the_workers_is_refused(two):
