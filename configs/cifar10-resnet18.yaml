@@ -5,7 +5,6 @@ data:
   augment: [{type: random_crop, padding: 4}, flip, {type: cutout, size: 12}]
 net:
   model: resnet18-cifar
-loss: {type: softmax_cross_entropy, label_smoothing: 0.1}
 updater:
   type: nesterov
   learning_rate: 0.1
@@ -14,7 +13,3 @@ updater:
   schedule: {type: cosine, warmup_epochs: 2}
 train:
   epochs: 100
-evaluation:
-  every_epochs: 5
-snapshot:
-  every_epochs: 5

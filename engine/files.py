@@ -46,6 +46,7 @@ def exclusive(path: Path, if_held: Exception) -> Iterator[None]:
             if sys.platform == "win32":
                 import msvcrt
 
+                file.seek(1 << 20)  # Windows would keep others from reading the locked byte.
                 msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
             else:
                 import fcntl

@@ -17,6 +17,7 @@ from singa.engine.preprocessing import Preprocessing, Task
 class Loss(Part, kind="loss"):
     """How wrong the net's outputs are."""
 
+    default_type = "softmax_cross_entropy"
     tasks: ClassVar[tuple[Task, ...]] = ("classification", "multi_label", "regression")
     takes_logits: ClassVar[bool] = False
 

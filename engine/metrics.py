@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -61,6 +61,12 @@ class Metric(Part, kind="metric"):
 
     tasks: ClassVar[tuple[Task, ...]] = ("classification", "multi_label")
     higher_is_better: ClassVar[bool] = True
+
+    @classmethod
+    def member(cls, name: str) -> type[Self]:
+        if name.lower() == "loss":
+            raise ValueError("The loss is always reported. Leave it out of the list.")
+        return super().member(name)
 
     @property
     def label(self) -> str:

@@ -40,7 +40,8 @@ class Parameter:
         return (array.transpose(0, 2, 3, 1) if array.ndim == 4 else array).reshape(self.value.shape)
 
     def from_engine(self, array: Array) -> Array:
-        return np.ascontiguousarray(array.transpose(0, 3, 1, 2) if len(self.shape) == 4 else array.reshape(self.shape))
+        """A view, so that the copying falls to the thread that writes the snapshot."""
+        return array.transpose(0, 3, 1, 2) if len(self.shape) == 4 else array.reshape(self.shape)
 
 
 def engine_shape(shape: Shape) -> Shape:

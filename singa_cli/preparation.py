@@ -128,6 +128,9 @@ def _data_spec(job: Job) -> DataSpec:
 
 
 def _require_validation(job: Job, has_validation: bool) -> None:
+    if job.train.early_stopping is not None and job.evaluation.every_epochs == 0:
+        message = "Early stopping needs evaluations on the way. Set evaluation.every_epochs to 1 or more."
+        raise UserError(message, ("train", "early_stopping"))
     keys = {
         ("train", "early_stopping"): job.train.early_stopping,
         ("snapshot", "best_metric"): job.snapshot.best_metric,

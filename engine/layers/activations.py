@@ -3,6 +3,8 @@
 import math
 from typing import Literal
 
+from pydantic import field_validator
+
 from singa.engine.graph import expression as maths
 from singa.engine.graph.core import Value
 from singa.engine.graph.expression import Expression, where
@@ -133,6 +135,13 @@ class Scale(Activation, type="scale"):
 
     factor: float = 1
     """The constant."""
+
+    @field_validator("factor")
+    @classmethod
+    def _passes_something(cls, factor: float) -> float:
+        if factor == 0:
+            raise ValueError("A factor of 0 would leave nothing of the layers before it.")
+        return factor
 
     def formula(self, x: Expression) -> Expression:
         return x * self.factor

@@ -63,6 +63,7 @@ class Trace:
     sized_by_data: Scope | None = None
     built: int = 0
     counts: Counter[str] = field(default_factory=Counter)
+    tensor_names: set[str] = field(default_factory=set)
     reserved: set[str] = field(default_factory=set)
 
 
@@ -111,6 +112,9 @@ class Scope:
             raise UserError(f"Layer '{early.name}' needs `units`: the data supplies it only to the last.", early.key)
         if math.prod(shape) > MOST_ELEMENTS:
             raise UserError(f"its {tensor} of shape {shape} is too large for any device.")
+        if name in self.trace.tensor_names:
+            raise UserError(f"an earlier layer has the same name, or also a tensor called '{name}'.")
+        self.trace.tensor_names.add(name)
         initializer.check(shape, reads_data)
         value = Value(engine_shape(shape), "float32", name, True, groups if is_filter else 0)
         dtype = self.trace.data.dtype if is_filter else "float32"

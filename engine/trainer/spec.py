@@ -45,8 +45,9 @@ class TrainSpec(Spec):
 
 
 class EvaluationSpec(Spec):
-    every_epochs: Whole = 1
-    """How often training evaluates. It always does at the end; 0 means only then."""
+    every_epochs: Whole | None = None
+    """How often training evaluates. It always does at the end; 0 means only then. The default is 1, or 0 where
+    there is nothing but training data."""
     flip: bool = False
     """Test-time augmentation: also show the net each picture's mirror image, and average its outputs."""
     shift: Whole = 0

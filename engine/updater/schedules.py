@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -38,7 +38,6 @@ class Schedule(Part, kind="schedule"):
     """How the learning rate changes. The step counts from 0."""
 
     default_type = "constant"
-    follows_run_length: ClassVar[bool] = False
 
     warmup_steps: Whole | None = None
     """The rate first rises in a line, to its full value at the last of these steps."""
@@ -49,6 +48,10 @@ class Schedule(Part, kind="schedule"):
     def _one_warmup(self) -> Self:
         check_units(self, "warmup_steps", "warmup_epochs")
         return self
+
+    @property
+    def follows_run_length(self) -> bool:
+        return False
 
     def factor(self, step: int, clock: Clock) -> float:
         raise NotImplementedError
@@ -68,8 +71,6 @@ class ConstantRate(Schedule, type="constant"):
 
 
 class _Descent(Schedule):
-    follows_run_length = True
-
     final: NonNegative = 0
     """The factor at the end, where it then stays."""
     steps: Count | None = None
@@ -81,6 +82,10 @@ class _Descent(Schedule):
     def _one_length(self) -> Self:
         check_units(self, "steps", "epochs")
         return self
+
+    @property
+    def follows_run_length(self) -> bool:
+        return self.steps is None and self.epochs is None
 
     def progress(self, step: int, clock: Clock) -> float:
         start, end = self.warmup(clock), clock.steps(self.steps, self.epochs, clock.total_steps)
@@ -104,8 +109,6 @@ class Linear(_Descent, type="linear"):
 class PiecewiseLinear(Schedule, type="piecewise_linear"):
     """Straight lines through points."""
 
-    follows_run_length = True
-
     points: Annotated[list[tuple[Share, NonNegative]], Field(min_length=1)]
     """[share of the run, factor] pairs in rising order, such as [[0, 0.2], [0.25, 1], [1, 0]]."""
 
@@ -114,6 +117,10 @@ class PiecewiseLinear(Schedule, type="piecewise_linear"):
         if any(first[0] >= second[0] for first, second in pairwise(self.points)):
             raise ValueError("The points' first numbers must rise.")
         return self
+
+    @property
+    def follows_run_length(self) -> bool:
+        return True
 
     def factor(self, step: int, clock: Clock) -> float:
         shares, factors = zip(*self.points, strict=True)
@@ -168,8 +175,8 @@ class MultiStep(Schedule, type="multi_step"):
         check_units(self, "at_steps", "at_epochs", required=True)
         check_units(self, "gamma", "factors")
         moments = self.at_steps or self.at_epochs or []
-        if any(first >= second for first, second in pairwise(moments)):
-            raise ValueError("The moments must rise.")
+        if not moments or any(first >= second for first, second in pairwise(moments)):
+            raise ValueError("Give one or more moments, in rising order.")
         if self.factors is not None and len(self.factors) != len(moments):
             raise ValueError(f"There are {len(self.factors)} factors for {len(moments)} moments.")
         return self

@@ -77,7 +77,7 @@ def find_file(block: Field, name: str) -> Path | None:
     for start in (folder, Path.cwd(), *folder.parents):
         path = start / block.text(name)
         for file in (path, path / "shard.dat"):
-            if os.path.isfile(file):
+            if os.path.isfile(file):  # noqa: PTH113 (pathlib raises for a name that the system refuses)
                 return file
     return None
 

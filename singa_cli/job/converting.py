@@ -41,6 +41,7 @@ class _Converter:
         self._spec = spec
         self._mistakes = mistakes
         self._layers = 0
+        self._open_families: list[type[Part]] = []
 
     def _refuse(self, key: KeyPath, message: str) -> Any:
         self._mistakes.add(find(self._root, key), key, message)
@@ -95,7 +96,9 @@ class _Converter:
     def _part(self, node: Scalar | Entries, family: type[Part], key: KeyPath) -> Any:
         entries = dict(node.entries) if isinstance(node, Entries) else {}
         named = entries.pop("type").value if "type" in entries else node
-        name = family.default_type if named is node and isinstance(node, Entries) else getattr(named, "text", None)
+        # Inside a part of its own kind, a missing type would be read as "the same again", not as the default.
+        default = None if family in self._open_families else family.default_type
+        name = default if named is node and isinstance(node, Entries) else getattr(named, "text", None)
         name_key = key if named is node else (*key, "type")
         if not name:
             return self._refuse(name_key, _about_missing_type(entries, family))
@@ -104,7 +107,9 @@ class _Converter:
         except ValueError as error:
             return self._refuse(name_key, _about_unknown_member(name, family, error))
         before = self._layers
+        self._open_families.append(family)
         part = self.block(entries, member, key)
+        self._open_families.pop()
         if family.kind == "layer":
             self._count_layers(before, getattr(part, "repeat", 1), key)
         return part

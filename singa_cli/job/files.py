@@ -10,6 +10,7 @@ from singa_cli.job.mistakes import shortened
 from singa_cli.job.nodes import Origin
 
 RUN_JOB = "job.yaml"
+RUN_JOB_HEADING = "# The job of this run, as singa resolved it."
 _SUFFIXES = (".yaml", ".yml")
 _NOT_JOBS = {
     **dict.fromkeys((".csv", ".tsv", ".npz"), "`singa init {}` writes a job for this data."),
@@ -45,6 +46,14 @@ def job_file(path: Path, written: str) -> Path:
         f"There is no job file, run folder or shipped job called '{shortened(written)}'."
         + (advice or " `singa list jobs` shows the shipped ones.")
     )
+
+
+def is_run_job(file: Path) -> bool:
+    """Whether a run wrote this file, as opposed to a user who gave a job the same name."""
+    if file.name != RUN_JOB or not file.is_file():
+        return False
+    with file.open("rb") as stream:
+        return RUN_JOB_HEADING.encode() in stream.readline(200) or file.with_name("last.safetensors").exists()
 
 
 def _jobs_beside(path: Path, written: str) -> list[str]:

@@ -56,7 +56,9 @@ def _about_name(name: str, known: Collection[str], spec: type[Spec], root: type[
     if issubclass(spec, Part) and not issubclass(spec, _families_in(root)):
         elsewhere = []
     else:
-        elsewhere = [f"'{block}{key}'" for block, keys in _blocks(root) if (key := meant_key(name, keys))]
+        siblings = [keys_of(member) for member in spec.members.values()] if issubclass(spec, Part) else []
+        others = [(block, keys) for block, keys in _blocks(root) if keys not in siblings]
+        elsewhere = [f"'{block}{key}'" for block, keys in others if (key := meant_key(name, keys))]
     if elsewhere:
         return f" Did you mean {listed(elsewhere, 'or')}?"
     if issubclass(spec, Part):

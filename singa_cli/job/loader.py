@@ -61,8 +61,10 @@ def load_job(source: str | Path | Mapping[str, Any], overrides: Sequence[str] = 
             tree = reader.mapping(source)
         else:
             path = _path_of(source, Path.cwd())
-            tree = reader.file(files.job_file(path, str(source)), chain=())
-            name, run_folder = (path.name, path) if path.is_dir() else (path.stem, None)
+            file = files.job_file(path, str(source))
+            tree = reader.file(file, chain=())
+            run_folder = file.parent if files.is_run_job(file) else None
+            name = file.parent.name if run_folder or path.is_dir() else path.stem
         for argument in overrides:
             tree = reader.override(tree, argument)
         job = convert(tree, Job, mistakes)

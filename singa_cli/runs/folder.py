@@ -11,13 +11,16 @@ from pathlib import Path
 from singa.engine.errors import RunError, UserError
 from singa.engine.files import PARTIAL_SUFFIX, exclusive, replacing
 from singa.engine.formats.snapshot import NewerFormatError, Snapshot, read_facts, read_snapshot
+from singa_cli.job.files import RUN_JOB, RUN_JOB_HEADING, is_run_job
 from singa_cli.job.loader import job_to_yaml, load_job
 from singa_cli.job.spec import Job
 from singa_cli.runs.record import Record
 
 logger = logging.getLogger(__name__)
 
-_JOB_HEADING = "# The job of this run, as singa resolved it.\n"
+
+class BusyError(UserError):
+    """Another process holds the folder."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class RunFolder:
 
     @property
     def job(self) -> Path:
-        return self.path / "job.yaml"
+        return self.path / RUN_JOB
 
     @property
     def metrics(self) -> Path:
@@ -52,6 +55,11 @@ class RunFolder:
     def best(self) -> Path:
         return self.path / "best.safetensors"
 
+    @property
+    def lock(self) -> Path:
+        """Its holder writes its job's digest in it, which tells others whose the folder is while it is empty."""
+        return self.path / ".lock"
+
     def snapshots(self) -> list[Path]:
         return [path for path in (self.last, self.previous, self.best) if path.exists()]
 
@@ -70,13 +78,13 @@ class RunFolder:
             except UserError:
                 continue
         with suppress(UserError, OSError):
-            if self.job.read_bytes().startswith(_JOB_HEADING.strip().encode()):
+            if is_run_job(self.job):
                 return load_job(self.job).job
         return None
 
     def write_job(self, job: Job) -> None:
         with replacing(self.job) as file:
-            file.write((_JOB_HEADING + job_to_yaml(job)).encode())
+            file.write(f"{RUN_JOB_HEADING}\n{job_to_yaml(job)}".encode())
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -88,8 +96,9 @@ class RunFolder:
             raise UserError(
                 f"Cannot make the run folder {self.path}: {error.strerror}. Choose one with --out."
             ) from error
-        lock = self.path / ".lock"
-        with exclusive(lock, UserError(f"A run is in progress in {self.path}. Wait for it, or choose another --out.")):
+        with exclusive(
+            self.lock, BusyError(f"A run is in progress in {self.path}. Wait for it, or choose another --out.")
+        ):
             for leftover in self.path.glob(f".*{PARTIAL_SUFFIX}"):
                 leftover.unlink()
             try:
@@ -97,7 +106,7 @@ class RunFolder:
             finally:
                 if made and not self.contents():
                     with suppress(OSError):
-                        lock.unlink()
+                        self.lock.unlink()
                         for folder in made:
                             folder.rmdir()
 
@@ -114,17 +123,18 @@ class RunFolder:
 
     def newest_snapshot(self) -> tuple[Snapshot, Record] | None:
         """The snapshot to resume from. A damaged one is renamed, so that saving never rotates it over a good one."""
-        whole, damaged = [], []
+        whole: list[tuple[Record, Snapshot, Path]] = []
+        damaged = []
         for path in self.snapshots():
+            if whole and path == self.previous:
+                continue
             try:
                 snapshot = read_snapshot(path)
-                whole.append((snapshot, Record.read(snapshot.facts, path), path))
+                whole.append((Record.read(snapshot.facts, path), snapshot, path))
             except NewerFormatError:
                 raise
             except UserError as error:
                 damaged.append((path, error))
-            if whole and path == self.last:
-                break
         if not whole:
             if damaged:
                 reasons = "\n".join(str(error) for _, error in damaged)
@@ -132,10 +142,16 @@ class RunFolder:
                     f"{reasons}\nNo snapshot of this run is whole. --restart moves them aside and starts anew."
                 )
             return None
-        snapshot, record, chosen = max(whole, key=lambda found: found[1].step)
+        # A best that is ahead of `last` was written just before a kill, and is as good to resume from.
+        record, snapshot, chosen = max(whole, key=lambda found: found[0].step)
         for path, reason in damaged:
             logger.warning("%s Falling back to %s, of step %d.", reason, chosen.name, record.step)
             path.replace(path.with_suffix(".damaged"))
+        if chosen != self.last:
+            with replacing(self.last) as file:
+                file.write(chosen.read_bytes())
+        if not self.best.exists():
+            record.standing.best = None
         return snapshot, record
 
 

@@ -1,10 +1,14 @@
 """When two jobs are the same run."""
 
+import hashlib
+import json
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from singa.engine.parts import describe
 from singa_cli.job.spec import Job
+from singa_cli.runs.moving import LOCATIONS, is_lost
 
 
 def _identity(job: Job) -> dict[str, Any]:
@@ -12,13 +16,23 @@ def _identity(job: Job) -> dict[str, Any]:
     plain: dict[str, Any] = describe(job)
     for key in ("device", "train", "log", "snapshot"):
         del plain[key]
-    del plain["evaluation"]["every_epochs"]
+    plain["evaluation"].pop("every_epochs", None)
     return plain
 
 
-def differences(first: Job, second: Job) -> list[str]:
+def digest(job: Job) -> str:
+    return hashlib.sha256(json.dumps(_identity(job), sort_keys=True).encode()).hexdigest()
+
+
+def differences(stored: Job, asked: Job) -> list[str]:
     """The keys that make them different runs."""
-    return list(_differing(_identity(first), _identity(second), ()))
+    before, now = _identity(stored), _identity(asked)
+    for block, key in LOCATIONS:
+        old, new = before[block].get(key), now[block].get(key)
+        # A file that has only been moved is the same one. The data's fingerprint will confirm it.
+        if is_lost(old) and isinstance(new, str) and Path(old).name == Path(new).name:
+            before[block][key] = new
+    return list(_differing(before, now, ()))
 
 
 def _differing(first: Any, second: Any, key: tuple[object, ...]) -> Iterator[str]:

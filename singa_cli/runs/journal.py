@@ -30,7 +30,11 @@ class Journal:
             tally = burst.tally(step, range(first, last))
             self._epoch, self._line = self._epoch + tally, self._line + tally
             if last % every == 0 or (last == stop and ends_epoch):
-                figures = self._line.values(step.lesson.metrics) | {"learning_rate": step.updater.rate(last - 1)}
+                # The last digits of a sum depend on where the bursts happened to end.
+                figures = {
+                    label: float(f"{mean:.8g}") for label, mean in self._line.values(step.lesson.metrics).items()
+                }
+                figures["learning_rate"] = step.updater.rate(last - 1)
                 self._write(last, "train", figures)
                 self._line = Tally()
         done = stop - self._first_step

@@ -75,7 +75,9 @@ class TrainingLoop:
 
     def _evaluation_is_due(self) -> bool:
         latest = self.record.standing.latest
-        every = 0 if self._split.name == "train" else self._job.evaluation.every_epochs
+        every = self._job.evaluation.every_epochs
+        if every is None:
+            every = 0 if self._split.name == "train" else 1
         return self._ends_epochs(every) and (latest is None or latest.step != self.record.step)
 
     def _save_is_due(self) -> bool:

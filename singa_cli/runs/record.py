@@ -13,6 +13,7 @@ from singa.engine.parts import Count, Whole
 from singa.engine.preprocessing import Preprocessing
 from singa_cli import plugins
 from singa_cli.job.spec import Job
+from singa_cli.runs.moving import relocated
 
 
 class _Stored(BaseModel):
@@ -75,6 +76,8 @@ class Record(_Stored):
     standing: Standing
     environment: dict[str, str]
     """What decides the exact bits: the version, the hardware, the precision and so on."""
+    folder: str | None = None
+    """Where the run was when it was saved."""
 
     @classmethod
     def read(cls, facts: Mapping[str, Any], path: Path) -> Self:
@@ -86,7 +89,7 @@ class Record(_Stored):
     def parse_job(self, path: Path) -> Job:
         plugins.load_installed()
         try:
-            return Job.model_validate(self.job)
+            return relocated(Job.model_validate(self.job), self.folder, path.parent)
         except (ValidationError, RecursionError) as error:
             problem = _first_problem(error) if isinstance(error, ValidationError) else "It nests too deeply."
             raise UserError(

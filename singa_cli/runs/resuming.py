@@ -62,7 +62,10 @@ def is_finished(job: Job, record: Record, total_steps: int) -> bool:
 def continued_record(record: Record, prepared: Prepared) -> Record:
     """Says what is different from when the snapshot was saved."""
     job, standing, total = prepared.job, record.standing, prepared.clock.total_steps
-    logger.info("Resuming after step %d of %d.", record.step, total)
+    if record.step > total:
+        logger.info("The run is at step %d, past the %d that are asked for, so it ends there.", record.step, total)
+    else:
+        logger.info("Resuming after step %d of %d.", record.step, total)
     environment = _environment(prepared)
     changes = [
         f"{key} {before} is now {environment[key]}"
@@ -81,7 +84,7 @@ def continued_record(record: Record, prepared: Prepared) -> Record:
             environment["workers"],
             _replica_news(job) * (earlier != "1"),
         )
-    if total != standing.total_steps:
+    if total != standing.total_steps and total > record.step:
         logger.info(
             "The run was to take %d steps, and now takes %d. %s",
             standing.total_steps,
@@ -91,7 +94,8 @@ def continued_record(record: Record, prepared: Prepared) -> Record:
     if total > standing.total_steps and has_stopped_early(job, standing):
         standing.stale_evaluations = 0
     standing.total_steps = total
-    return record.model_copy(update={"job": describe(job), "environment": environment})
+    data = record.data.model_copy(update={"source": job.data.source})
+    return record.model_copy(update={"job": describe(job), "data": data, "environment": environment})
 
 
 def _replica_news(job: Job) -> str:
@@ -108,4 +112,8 @@ def _schedule_news(prepared: Prepared, step: int) -> str:
     rate = f"{prepared.step.updater.rate(step):.3g}"
     if any(schedule and schedule.follows_run_length for schedule in schedules):
         return f"The schedule is laid out anew over that length, so the rate goes on from {rate}."
+    if updater.learning_rate and not prepared.step.updater.rate(step):
+        return (
+            "The schedule has ended at a rate of 0, so more steps will change little. Lengthen it in a new run."
+        )
     return f"The schedule does not depend on the length, and the rate goes on from {rate}."

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +10,8 @@ from singa.datasets.builtin import Progress
 from singa.datasets.dataset import Dataset
 from singa.engine.arrays import Weights
 from singa.engine.cluster.workers import ALONE, Workers
-from singa.engine.errors import SingaError, UserError
+from singa.engine.devices.base import Device
+from singa.engine.errors import SingaError, UserError, UserErrors
 from singa.engine.formats.snapshot import read_facts
 from singa.engine.trainer.evaluation import Evaluation
 from singa_cli.job.loader import LoadedJob
@@ -20,7 +21,8 @@ from singa_cli.runs.events import Observer, Started, both, unobserved
 from singa_cli.runs.folder import RunFolder, resolve_snapshot
 from singa_cli.runs.judging import has_stopped_early
 from singa_cli.runs.loop import TrainingLoop
-from singa_cli.runs.placing import choose_folder
+from singa_cli.runs.moving import relocated
+from singa_cli.runs.placing import claim_folder
 from singa_cli.runs.record import Record
 from singa_cli.runs.resuming import continued_record, is_finished, new_record, require_same_data
 from singa_cli.runs.signals import catching_signals
@@ -60,12 +62,12 @@ def train(
     workers: Workers = ALONE,
 ) -> TrainingResult:
     """Every worker calls this, and gets the result. Only their leader touches the run folder."""
-    started, job = time.perf_counter(), loaded.job
+    started, job = time.perf_counter(), _followed(loaded)
     with loaded.locating(), ExitStack() as held:
         check_before_download(job)
-        device = device_for(job, workers)
-        folder = workers.lead(lambda: _claim_folder(loaded, out, restart, held))
+        folder = workers.lead(lambda: claim_folder(job, loaded.name, out or loaded.run_folder, restart, held))
         record, tensors = _saved_run(folder, restart, workers)
+        device = _device(job, record, workers)
         dataset = _open_data(job, record, folder, progress, workers)
         prepared = prepare(job, dataset, device, workers)
         if record is not None and is_finished(job, record, prepared.clock.total_steps):
@@ -76,6 +78,7 @@ def train(
         if record is None and workers.leads:
             tensors = starting_weights(prepared.lesson, prepared.step.net.parameters, dataset.train)
         record = continued_record(record, prepared) if record else new_record(prepared, dataset)
+        record.folder = str(folder.path.resolve())
         loop = TrainingLoop(prepared, dataset, record, tensors, started)
         del tensors
 
@@ -92,10 +95,22 @@ def train(
         )
 
 
-def _claim_folder(loaded: LoadedJob, out: Path | None, restart: bool, held: ExitStack) -> RunFolder:
-    folder = choose_folder(loaded.job, loaded.name, out or loaded.run_folder, restart)
-    held.enter_context(folder.locked())
-    return folder
+def _followed(loaded: LoadedJob) -> Job:
+    """A run folder's job names the data where it was, and the two may have been moved since."""
+    for path in RunFolder(loaded.run_folder).snapshots() if loaded.run_folder else []:
+        with suppress(UserError):
+            return relocated(loaded.job, Record.read(read_facts(path), path).folder, path.parent)
+    return loaded.job
+
+
+def _device(job: Job, record: Record | None, workers: Workers) -> Device:
+    """A run goes on even where its precision is not to be had. Resuming then tells of the change."""
+    try:
+        return device_for(job, workers)
+    except UserError as error:
+        if record is None or error.key != ("precision",):
+            raise
+    return device_for(job.model_copy(update={"precision": "auto"}), workers)
 
 
 def _saved_run(folder: RunFolder, restart: bool, workers: Workers) -> tuple[Record | None, Weights]:
@@ -108,7 +123,13 @@ def _open_data(
     job: Job, record: Record | None, folder: RunFolder, progress: Progress | None, workers: Workers
 ) -> Dataset:
     with workers.first_on_each_machine():
-        dataset = open_job_data(job, record.preprocessing if record else None, progress)
+        try:
+            dataset = open_job_data(job, record.preprocessing if record else None, progress)
+        except UserError as error:
+            if record is None or isinstance(error, UserErrors) or error.key[:1] != ("data",):
+                raise
+            advice = f"If the data has changed since the run in {folder.path} was saved, start anew with --restart."
+            raise UserError(f"{error}\n{advice}", error.key) from error
     for rank, fingerprint in enumerate(fingerprints := workers.all_gather(dataset.fingerprint)):
         if fingerprint != fingerprints[0]:
             raise UserError(
@@ -123,6 +144,7 @@ def _open_data(
 def _begin_folder(folder: RunFolder, job: Job, restart: bool) -> None:
     if restart:
         folder.move_aside()
+    folder.report.unlink(missing_ok=True)
     folder.write_job(job)
 
 

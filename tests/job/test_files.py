@@ -5,6 +5,7 @@ import os
 import pytest
 
 from singa.engine.errors import UserError
+from singa_cli.job.files import RUN_JOB_HEADING
 from singa_cli.job.loader import load_job, shipped_jobs
 
 TEXT = "# café\ndata:\n  source: mnist\n  target: Größe\n\nnet:\n  layers:\n    - relu\n    - dense\n"
@@ -113,9 +114,11 @@ def test_not_a_job(write, source, advice):
 
 def test_name_and_run_folder(write, folder):
     write(TEXT, "runs/first.try/job.yaml")
-    run, file = load_job("runs/first.try/"), load_job(folder / "runs/first.try/job.yaml")
-    assert (run.name, run.run_folder) == ("first.try", folder / "runs/first.try")
-    assert (file.name, file.run_folder, file.job) == ("job", None, run.job)
+    names = ("runs/first.try/", folder / "runs/first.try/job.yaml")
+    assert [(job.name, job.run_folder) for job in map(load_job, names)] == [("first.try", None), ("job", None)]
+    write(f"{RUN_JOB_HEADING}\n{TEXT}", "runs/first.try/job.yaml")
+    for run in map(load_job, names):
+        assert (run.name, run.run_folder) == ("first.try", folder / "runs/first.try")
 
 
 def test_every_shipped_job_loads_and_can_be_extended(write):
@@ -127,7 +130,7 @@ def test_every_shipped_job_loads_and_can_be_extended(write):
 
 
 def test_a_shipped_name_wins_unless_written_as_a_path(write, folder):
-    write(TEXT, "quickstart/job.yaml")
+    write(f"{RUN_JOB_HEADING}\n{TEXT}", "quickstart/job.yaml")
     assert load_job("quickstart").run_folder is None
     assert load_job("./quickstart").run_folder == folder / "quickstart"
 

@@ -1,11 +1,16 @@
 """What `singa train` does with whatever the run folder holds."""
 
 import json
+from contextlib import ExitStack
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from singa_cli.job.loader import load_job
 from singa_cli.runs.folder import RunFolder
+from singa_cli.runs.placing import claim_folder
+from support.devices import device_or_skip
 from support.training import assert_same_bits, last_tensors, singa, write_job, write_pictures
 
 RUN = Path("runs/job")
@@ -198,3 +203,73 @@ def test_all_mistakes_come_before_any_download(capsys):
     assert status == 2
     assert "rmse does not suit" in errors
     assert "'nothing' matches no weight" in errors
+
+
+def test_moved_project_keeps_its_run(capsys, tmp_path, monkeypatch):
+    train(capsys, "train.steps=3")
+    moved = tmp_path / "moved"
+    moved.mkdir()
+    for name in ("runs", "job.yaml", "data.npz"):
+        Path(name).rename(moved / name)
+    monkeypatch.chdir(moved)
+    assert singa(capsys, "eval", RUN)[0] == 0
+    assert "Resuming after step 3" in train(capsys, "train.steps=5", job=RUN / "job.yaml")[2]
+    Path("elsewhere").mkdir()
+    Path("data.npz").rename("elsewhere/data.npz")
+    assert "Resuming after step 5" in train(capsys, "data.source=elsewhere/data.npz")[2]
+
+
+def test_run_goes_on_where_its_precision_is_missing(capsys):
+    train(capsys, "precision=bfloat16", "train.steps=2", "--device", "reference")
+    status, _, errors = train(capsys, "train.steps=4", "--device", device_or_skip("cpu").name, job=RUN)
+    assert status == 0
+    assert "precision bfloat16 is now float32" in errors
+    assert train(capsys, "precision=bfloat16", "--device", "cpu", "--restart")[0] == 2
+
+
+def test_jobs_that_start_together_get_a_folder_each(capsys):
+    with ExitStack() as held:
+        claim_folder(load_job("job.yaml").job, "job", None, False, held)
+        assert train(capsys, "seed=1")[1]["run"] == "runs/job-2"
+        assert "in progress" in train(capsys)[2]
+
+
+def test_damaged_best_is_replaced_and_a_lost_last_restored(capsys):
+    train(capsys, "train.epochs=1")
+    (RUN / "last.safetensors").write_bytes(b"")
+    assert train(capsys, "train.epochs=1")[1]["status"] == "already_finished"
+    assert (RUN / "last.safetensors").read_bytes() == (RUN / "best.safetensors").read_bytes()
+    (RUN / "best.safetensors").write_bytes(b"")
+    assert Path(train(capsys)[1]["snapshot"]).name == "best.safetensors"
+    assert singa(capsys, "eval", RUN)[2] == ""
+
+
+def test_folder_with_a_users_job_is_no_run(capsys, tmp_path):
+    assert train(capsys, job=tmp_path)[1]["run"] == f"runs/{tmp_path.name}"
+
+
+def test_regression_log_does_not_depend_on_pauses(capsys):
+    random = np.random.default_rng(0)
+    np.savez("data.npz", x=random.normal(size=(96, 3, 8, 8)), y=random.normal(size=96))
+    for folder, every in (("one", 7), ("other", 1000)):
+        train(capsys, "train.epochs=5", f"snapshot.every_steps={every}", "--out", folder)
+    assert Path("one/metrics.jsonl").read_text() == Path("other/metrics.jsonl").read_text()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["train.early_stopping.patience=1", "evaluation.every_epochs=0"], "needs evaluations on the way"),
+        (["updater=adam", "updater.momentum=0.9"], "It belongs to"),
+        (["metrics=[loss]"], "always reported"),
+        (["updater.groups=[{match: [head], optimizer: {learning_rate: 1}}]"], "type"),
+        (
+            ["net.layers=[{type: separable_conv, name: a, filters: 3}, {type: conv, name: a.pointwise, filters: 3}]"],
+            "'a.pointwise.weight'",
+        ),
+    ],
+)
+def test_mistake_is_explained(capsys, arguments, words):
+    status, _, errors = train(capsys, *arguments)
+    assert status == 2
+    assert words in errors
