@@ -127,8 +127,8 @@ class MpiWorkers(Workers):
 
     def total(self, array: Array) -> Array:
         self._meet()
-        result = np.empty_like(array)
-        self._control.Allreduce(array, result)
+        result = np.array(array, order="C")
+        self._control.Allreduce(MPI.IN_PLACE, result)
         return result
 
     @contextmanager
