@@ -1,5 +1,6 @@
 """The Python of the cuda device, on the mock."""
 
+import os
 import sys
 
 import numpy as np
@@ -77,6 +78,18 @@ def test_without_a_ready_plan_cudnn_compiles_one_or_our_kernels_run(mocks, offer
     mocks.cudnn.offer = lambda graph: [PLANS[index] for index in offered]
     assert_matches_reference(CASES["conv-uneven"], opened())
     assert plans_replayed(mocks, opened(), "conv-uneven") == ran
+
+
+def test_falling_back_on_our_convolution_is_said(mocks, caplog):
+    mocks.cudnn.offer = lambda graph: []
+    Compiled(CASES["conv-3x3"], opened())
+    assert "cuDNN has no plan" in caplog.text
+
+
+def test_a_broken_cudnn_is_a_message_and_not_a_slow_run(mocks, monkeypatch):
+    monkeypatch.setattr(mock_cuda.cudnn.Graph, "check_support", lambda graph: unloadable())
+    with pytest.raises(RunError, match="cuDNN failed: Unable to find symbol"):
+        Compiled(CASES["conv-3x3"], opened())
 
 
 @pytest.mark.parametrize("case", ["conv-one-channel", "conv-1x1", "conv-uneven", "conv-depthwise", "dense"])
@@ -191,6 +204,12 @@ def test_each_gpu_is_reported_and_gets_its_own_precision_and_target(monkeypatch)
             cuda.open_device(number, DeviceOptions(precision))
 
 
+def test_the_frontend_is_told_which_runtime_was_loaded(monkeypatch):
+    mock_cuda.install(monkeypatch)
+    opened()
+    assert os.environ["CUDNN_FRONTEND_CUDART_LIB_NAME"] == "libcudart.so.12"
+
+
 def unloadable():
     raise RuntimeError("Unable to find symbol\nin the library")
 
@@ -204,6 +223,7 @@ def unloadable():
         (13010, lambda mocks: sys.modules.update(cudnn=None), r'needs cuDNN.*pip install "\.\[cuda13\]"'),
         (12040, lambda mocks: setattr(mocks.cuda, "version", 13000), r"only 12.4.*uninstall cupy-cuda13x.*\[cuda12\]"),
         (12040, lambda mocks: setattr(mocks.cuda.nvrtc, "getVersion", unloadable), "could not load NVRTC"),
+        (12040, lambda mocks: setattr(mocks.cuda, "get_local_runtime_version", unloadable), "load the CUDA runtime"),
         (12040, lambda mocks: setattr(mocks.cudnn, "backend_version", unloadable), "could not load cuDNN"),
         (12040, lambda mocks: setattr(mocks.cudnn, "version", 8907), "needs cuDNN 9"),
         (12040, lambda mocks: setattr(mocks.cuda, "capabilities", ()), "CUDA_VISIBLE_DEVICES"),

@@ -22,5 +22,7 @@ def install(patch, capabilities=(90,), driver=12080):
     mocks = SimpleNamespace(cuda=cuda, cudnn=Cudnn(cuda))
     patch.setitem(sys.modules, "cupy", SimpleNamespace(cuda=cuda))
     patch.setitem(sys.modules, "cudnn", mocks.cudnn)
+    patch.setenv("CUDNN_FRONTEND_CUDART_LIB_NAME", "")  # So that what the device sets is undone.
+    patch.delenv("CUDNN_FRONTEND_CUDART_LIB_NAME")
     patch.setattr(discovery, "driver_version", lambda: driver)
     return mocks

@@ -145,6 +145,9 @@ class Cuda:
     def runtimeGetVersion(self):
         return self.version
 
+    def get_local_runtime_version(self):
+        return self.version
+
     def getDeviceCount(self):
         if not self.capabilities:
             raise CUDARuntimeError("cudaErrorNoDevice: no CUDA-capable device is detected")

@@ -2,10 +2,12 @@
 
 import ctypes
 import importlib
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from singa.engine.errors import UserError
@@ -74,6 +76,22 @@ def _needing(library: str, install: str) -> Iterator[None]:
         raise UserError(f"The cuda device {problem}. {install}", ("device",)) from error
 
 
+def _load_runtime(cuda: Any) -> None:
+    """cuDNN's frontend opens the runtime by its bare name, which finds pip's copy only once that is loaded.
+    Left to guess the name, it may take a toolkit's that is too new for the driver, or warn of finding two."""
+    major = cuda.get_local_runtime_version() // 1000
+    if sys.platform == "linux":
+        os.environ.setdefault("CUDNN_FRONTEND_CUDART_LIB_NAME", f"libcudart.so.{major}")
+
+
+def _import_cudnn() -> Any:
+    """The frontend looks for pip's library only in the main site-packages, so it misses a `--user` install."""
+    copies = (Path(folder, "nvidia/cudnn/lib/libcudnn.so.9") for folder in filter(None, sys.path))
+    if library := next(filter(Path.is_file, copies), None):
+        ctypes.CDLL(str(library))
+    return importlib.import_module("cudnn")
+
+
 def load_libraries() -> Libraries:
     driver = driver_version()
     if not driver:
@@ -92,8 +110,10 @@ def load_libraries() -> Libraries:
         )
     with _needing("NVRTC", install):
         major, minor = cuda.nvrtc.getVersion()
+    with _needing("the CUDA runtime", install):
+        _load_runtime(cuda)
     with _needing("cuDNN", install):
-        cudnn = importlib.import_module("cudnn")
+        cudnn = _import_cudnn()
         version = cudnn.backend_version()
     if version < OLDEST_CUDNN:
         raise UserError(f"The cuda device needs cuDNN 9, and found an older one. {install}", ("device",))

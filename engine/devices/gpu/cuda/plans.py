@@ -1,5 +1,6 @@
 """cuDNN's plans for one pass of a convolution, and the choice among them."""
 
+import logging
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from singa.engine.devices.gpu.cuda.streams import milliseconds
 from singa.engine.errors import RunError
 from singa.engine.graph.core import ITEM_BYTES, DataType
 from singa.engine.graph.ops.window import Window
+
+logger = logging.getLogger(__name__)
 
 X, FILTER, Y, BIAS = range(1, 5)
 """The tensors' numbers in cuDNN's graphs. A gradient has the number of its tensor."""
@@ -83,6 +86,8 @@ class Planner:
             found = self._search(problem, handle, compiles=False)
             if found is None and problem.bias is None and not problem.relu:
                 found = self._search(problem, handle, compiles=True)
+                if found is None:
+                    logger.warning("cuDNN has no plan for filters %s, so a much slower kernel runs.", problem.filters)
             self._known[problem] = found
         return self._known[problem]
 
@@ -119,9 +124,14 @@ class Planner:
             graph.deselect_numeric_notes([getattr(cudnn.numerical_note, note) for note in notes])
             if not compiles:
                 graph.deselect_behavior_notes([cudnn.behavior_note.RUNTIME_COMPILATION])
-            graph.check_support()
         except self._refusals:
             return None
+        try:
+            graph.check_support()
+        except cudnn.cudnnGraphNotSupportedError:
+            return None
+        except RuntimeError as error:  # This is no refusal: the library cannot reach the GPU.
+            raise RunError(f"cuDNN failed: {error}") from error
         key = f"{self._description}\n{problem}\n{notes}\n{compiles}"
         indices = list(range(graph.get_execution_plan_count()))
         tuned = None if self._options.deterministic else cache.recall(key)
