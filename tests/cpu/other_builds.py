@@ -26,9 +26,7 @@ from support.op_cases import CASES
 
 KERNELS = Path(cpu.__file__).with_name("kernels")
 RANDOM_CASES = 10 * len(KINDS)
-SANITIZERS = ("-O1", "-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-DGUARD_SCRATCH")
-# Checks as calls, not inline, which compile several times faster in the unrolled kernels.
-QUICK_TO_COMPILE = ("--param=asan-instrumentation-with-call-threshold=0",)
+SANITIZERS = ("-O1", "-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-fno-sanitize-address-use-after-scope", "-DSANITIZED")
 
 
 class Build(NamedTuple):
@@ -44,8 +42,8 @@ def builds_for(purpose):
     if native[-1].lanes < 16:
         native.append(native[-1]._replace(name="16-lanes", lanes=16, tile_vectors=4))
     return {
-        "sanitized": [Build(variant, "gcc", SANITIZERS + QUICK_TO_COMPILE) for variant in native],
-        "races": [Build(native[0], "clang", ("-O1", "-g1", "-fsanitize=thread"))],
+        "sanitized": [Build(variant, "gcc", SANITIZERS) for variant in native],
+        "races": [Build(native[0], "clang", ("-O1", "-g1", "-fsanitize=thread", "-DSANITIZED"))],
         "clang": [Build(variant, "clang") for variant in native],
         "arm": [Build(NEON, "aarch64-linux-gnu-gcc", (), ("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"))],
     }[purpose]

@@ -3,7 +3,7 @@
 #include "pool.h"
 
 /* In a sanitized build, each piece of scratch is followed by a gap that it is an error to touch. */
-#ifdef GUARD_SCRATCH
+#ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
 enum { GAP_BYTES = 256 };
 #else

@@ -19,8 +19,14 @@
 #include <arm_neon.h>
 #endif
 
+/* With a check on every access, inlined and unrolled kernels take minutes to compile. */
+#ifdef SANITIZED
+#define INLINE static inline
+#define UNROLLED_FOR for
+#else
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED_FOR _Pragma("GCC unroll 36") for
+#endif
 
 typedef int64_t Index;
 typedef float Vector __attribute__((vector_size(4 * LANES)));
