@@ -1,6 +1,7 @@
 """A trained net, opened from its snapshot alone."""
 
 import logging
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,7 +61,9 @@ class Trained:
         device = device_for(self.job.model_copy(update={"device": device_name or "auto", "precision": "auto"}))
         if device.name.partition(":")[0] == self.record.environment.get("device", "").partition(":")[0]:
             device = device_for(self.job.model_copy(update={"device": device.name}))
-        batch_size = min(self.record.batch_size, most_samples or self.record.batch_size)
+        workers = self.record.environment.get("workers", "1")
+        share = math.ceil(self.record.batch_size / (max(1, int(workers)) if workers.isdecimal() else 1))
+        batch_size = min(share, most_samples or share)
         inference = Inference(self.job.net, self.record.preprocessing, self.job.evaluation, batch_size, device)
         require_weights(self.path, self.weights, inference.net.parameters)
         predictor = Predictor(inference)

@@ -4,8 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from singa.engine.devices.base import Buffer, Launch
-from singa.engine.devices.executable import SelfLowering
+from singa.engine.devices.base import Buffer, Launch, SelfLowering
 from singa.engine.graph.core import Graph, Node, Value
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from singa.engine.arrays import Array
-from singa.engine.graph.core import ITEM_BYTES, DataType, Graph, Node, Value
+from singa.engine.graph.core import ITEM_BYTES, DataType, Graph, Node, Op, Value
 
 Precision = Literal["float32", "tf32", "bfloat16", "float16"]
 
@@ -37,6 +37,20 @@ class Buffer:
         stride = self.size // length
         value = replace(self.value, shape=(stop - start, *rest))
         return Buffer(self.block, self.offset + start * stride, (stop - start) * stride, value)
+
+
+@dataclass(frozen=True)
+class SelfLowering(Op):
+    """An op that no device has a kernel for, such as an exchange between workers. It makes its own launch.
+
+    A device's passes leave it as it is.
+    """
+
+    def lower(self, node: Node, buffers: Mapping[Value, Buffer]) -> Launch:
+        raise NotImplementedError
+
+    def flops(self, node: Node) -> int:
+        return 0
 
 
 class Device(ABC):

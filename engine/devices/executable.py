@@ -1,40 +1,15 @@
 """Graphs bound to a device: first planned, which allocates nothing, then linked to memory and launches."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 from singa.engine.arrays import Array, Weights
-from singa.engine.devices.base import Buffer, Device, Launch
-from singa.engine.graph.core import Graph, Node, Op, Value
+from singa.engine.devices.base import Buffer, Device, Launch, SelfLowering
+from singa.engine.graph.core import Graph, Node, Value
 from singa.engine.graph.memory import aligned, plan_memory
-from singa.engine.graph.ops.shape import Concatenate
 from singa.engine.graph.schedule import prune
 
 Key = TypeVar("Key", bound=Hashable)
-
-
-@dataclass(frozen=True)
-class SelfLowering(Op):
-    """An op that no device has a kernel for, such as an exchange between workers. It makes its own launch."""
-
-    def lower(self, node: Node, buffers: Mapping[Value, Buffer]) -> Launch:
-        raise NotImplementedError
-
-    def flops(self, node: Node) -> int:
-        return 0
-
-
-def _optimize(device: Device, graph: Graph) -> Graph:
-    """The device's passes see each self-lowering op as one that they know and leave alone, on the same values."""
-    disguises = {node: Concatenate(axis=0) for node in graph.nodes if isinstance(node.op, SelfLowering)}
-    hidden = {id(disguise): node.op for node, disguise in disguises.items()}
-    graph = device.optimize(
-        graph.with_nodes(replace(node, op=disguises[node]) if node in disguises else node for node in graph.nodes)
-    )
-    return graph.with_nodes(
-        replace(node, op=hidden[id(node.op)]) if id(node.op) in hidden else node for node in graph.nodes
-    )
 
 
 def _scratch_bytes(device: Device, node: Node) -> int:
@@ -47,7 +22,7 @@ class Plan(Generic[Key]):
     def __init__(self, device: Device, graphs: Mapping[Key, Graph], also: tuple[Value, ...] = ()) -> None:
         """`also` are persistent values to keep even if no node touches them."""
         self.device = device
-        self.graphs = {key: _optimize(device, prune(graph)) for key, graph in graphs.items()}
+        self.graphs = {key: device.optimize(prune(graph)) for key, graph in graphs.items()}
         self.memory = {
             key: plan_memory(graph.nodes, device.storage_bytes, lambda node: _scratch_bytes(device, node))
             for key, graph in self.graphs.items()

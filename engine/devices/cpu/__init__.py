@@ -11,7 +11,7 @@ from typing import cast
 import numpy as np
 
 from singa.engine.arrays import Array
-from singa.engine.devices.base import Buffer, Device, DeviceOptions, DeviceReport, Launch
+from singa.engine.devices.base import Buffer, Device, DeviceOptions, DeviceReport, Launch, SelfLowering
 from singa.engine.devices.cpu.calls import Call
 from singa.engine.devices.cpu.layouts import FILTER_SLACK_BYTES, filter_layout, reorder
 from singa.engine.devices.cpu.library import Launches, Library, load_library
@@ -37,7 +37,8 @@ class CpuDevice(Device):
 
     def optimize(self, graph: Graph) -> Graph:
         for node in graph.nodes:
-            _check(node)
+            if not isinstance(node.op, SelfLowering):
+                _check(node)
         return run_early(graph, _updates_filter)
 
     def storage_bytes(self, value: Value) -> int:

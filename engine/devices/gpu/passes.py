@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
+from singa.engine.devices.base import SelfLowering
 from singa.engine.devices.gpu.layout import has_whole_vectors, stored_size
 from singa.engine.devices.gpu.lowering import LOWERINGS
 from singa.engine.devices.gpu.merging import merge_formulas
@@ -50,7 +51,7 @@ def _mixes_filter_and_channels(node: Node) -> bool:
 
 
 def _check(node: Node, device: str) -> None:
-    if type(node.op) not in LOWERINGS:
+    if type(node.op) not in LOWERINGS and not isinstance(node.op, SelfLowering):
         raise UserError(f"{node.label}: {device} has no {type(node.op).__name__}.")
     if isinstance(node.op, Elementwise | Sum) and _mixes_filter_and_channels(node):
         raise UserError(f"{node.label}: {device} cannot work on a grouped filter channel by channel.")

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from singa.engine.arrays import Array
-from singa.engine.devices.base import Buffer, Device, DeviceOptions, DeviceReport, Launch
+from singa.engine.devices.base import Buffer, Device, DeviceOptions, DeviceReport, Launch, SelfLowering
 from singa.engine.devices.reference import elementwise, feeding, norms, shapes, windows  # noqa: F401
 from singa.engine.devices.reference.registry import KERNELS
 from singa.engine.devices.storage import available_host_bytes, decode, encode, storage_type
@@ -28,7 +28,7 @@ class ReferenceDevice(Device):
 
     def optimize(self, graph: Graph) -> Graph:
         for node in graph.nodes:
-            if type(node.op) not in KERNELS:
+            if type(node.op) not in KERNELS and not isinstance(node.op, SelfLowering):
                 raise UserError(f"{node.label}: the reference device has no {type(node.op).__name__}.")
         return graph
 
