@@ -26,7 +26,14 @@ from support.op_cases import CASES
 
 KERNELS = Path(cpu.__file__).with_name("kernels")
 RANDOM_CASES = 10 * len(KINDS)
-SANITIZERS = ("-O1", "-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-fno-sanitize-address-use-after-scope", "-DSANITIZED")
+SANITIZERS = (
+    "-O1",
+    "-g1",
+    "-fsanitize=address,undefined",
+    "-fno-sanitize-recover=all",
+    "-fno-sanitize-address-use-after-scope",
+    "-DSANITIZED",
+)
 
 
 class Build(NamedTuple):

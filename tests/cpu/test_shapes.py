@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from cpu.random_shapes import KINDS, narrow_winograd, random_case, wide_winograd
 
+from singa.engine.graph.ops.batch_norm import Normalize
+from singa.engine.graph.ops.convolution import convolution
 from support.compare import Compiled, assert_matches_reference
-from support.op_cases import CASES, convolution_case, square_window
+from support.op_cases import CASES, convolution_case, norm_case, relu, square_window
 
 
 def kernels_of(case, device):
@@ -50,3 +52,13 @@ def test_reruns_give_the_same_bits(open_variant, seed):
         compiled.poison()
         for again, expected in zip(compiled.run(), first, strict=True):
             np.testing.assert_array_equal(again, expected)
+
+
+def test_norm_before_a_convolution_is_computed_again(cpu):
+    def case(bench):
+        source = norm_case((3, 5, 7, 13), relu)(bench)
+        return convolution(bench.graph, source, bench.filter(9, 3, 3, 13), None, square_window(3))
+
+    nodes = Compiled(case, cpu).executable.plan.graphs["case"].nodes
+    assert sum(isinstance(node.op, Normalize) for node in nodes) == 2
+    assert_matches_reference(case, cpu)

@@ -16,11 +16,10 @@ from singa.engine.devices.cpu.calls import Call
 from singa.engine.devices.cpu.layouts import FILTER_SLACK_BYTES, filter_layout, reorder
 from singa.engine.devices.cpu.library import Launches, Library, load_library
 from singa.engine.devices.cpu.lowering import LOWERINGS, TAKE_16_BIT_FLOATS, Target
+from singa.engine.devices.cpu.passes import normalize_again, update_filters_early
 from singa.engine.devices.storage import available_host_bytes, decode, encode, storage_type
 from singa.engine.errors import UserError
 from singa.engine.graph.core import Graph, Node, Value
-from singa.engine.graph.ops.elementwise import Elementwise
-from singa.engine.graph.schedule import run_early
 from singa.engine.home import thread_count
 
 
@@ -39,7 +38,7 @@ class CpuDevice(Device):
         for node in graph.nodes:
             if not isinstance(node.op, SelfLowering):
                 _check(node)
-        return run_early(graph, _updates_filter)
+        return update_filters_early(normalize_again(graph))
 
     def storage_bytes(self, value: Value) -> int:
         return super().storage_bytes(value) + (FILTER_SLACK_BYTES if value.filter_groups else 0)
@@ -110,10 +109,6 @@ def _check(node: Node) -> None:
     has_halves = any(value.dtype in ("bfloat16", "float16") for value in node.values)
     if has_halves and not isinstance(node.op, TAKE_16_BIT_FLOATS):
         raise UserError(f"{node.label}: the cpu device has {name} only in float32.")
-
-
-def _updates_filter(node: Node) -> bool:
-    return isinstance(node.op, Elementwise) and all(value.persistent and value.filter_groups for value in node.writes)
 
 
 def _processor_name() -> str:

@@ -1,0 +1,42 @@
+"""The cpu device's own passes over a graph."""
+
+from dataclasses import replace
+
+from singa.engine.graph.core import Graph, Node, Value
+from singa.engine.graph.expression import RELU
+from singa.engine.graph.ops.batch_norm import Normalize
+from singa.engine.graph.ops.convolution import ConvolutionGradient
+from singa.engine.graph.ops.elementwise import Elementwise
+from singa.engine.graph.schedule import run_early
+
+
+def update_filters_early(graph: Graph) -> Graph:
+    def updates_filter(node: Node) -> bool:
+        return isinstance(node.op, Elementwise) and all(out.persistent and out.filter_groups for out in node.writes)
+
+    return run_early(graph, updates_filter)
+
+
+def normalize_again(graph: Graph) -> Graph:
+    """Makes a batch norm's result again for the next filter's gradient, instead of keeping it until then.
+
+    Its input is kept anyway, for its own gradient, so one cheap pass saves a whole tensor.
+    """
+    last_read = {value: place for place, node in enumerate(graph.nodes) for value in node.reads}
+    readers = graph.readers()
+    norms: dict[Value | None, Node] = {}
+    nodes = []
+    for place, node in enumerate(graph.nodes):
+        norm = norms.get(node.inputs[1]) if isinstance(node.op, ConvolutionGradient) else None
+        if norm is not None and last_read[norm.input(0)] > place:
+            again = norm.output().like()
+            nodes.append(replace(norm, outputs=(again, None)))
+            node = replace(node, inputs=(node.inputs[0], again, node.inputs[2]))
+        nodes.append(node)
+        if any(value.persistent for value in node.writes):
+            norms = {result: kept for result, kept in norms.items() if set(kept.reads).isdisjoint(node.writes)}
+        is_cheap = isinstance(node.op, Normalize) and node.op.activation in (None, RELU) and node.inputs[5] is None
+        # The two readers are the convolution and its gradient.
+        if is_cheap and not node.output().persistent and len(readers[node.output()]) == 2:
+            norms[node.output()] = node
+    return graph.with_nodes(nodes)
