@@ -113,7 +113,5 @@ def _schedule_news(prepared: Prepared, step: int) -> str:
     if any(schedule and schedule.follows_run_length for schedule in schedules):
         return f"The schedule is laid out anew over that length, so the rate goes on from {rate}."
     if updater.learning_rate and not prepared.step.updater.rate(step):
-        return (
-            "The schedule has ended at a rate of 0, so more steps will change little. Lengthen it in a new run."
-        )
+        return "The schedule has ended at a rate of 0, so more steps will change little. Lengthen it in a new run."
     return f"The schedule does not depend on the length, and the rate goes on from {rate}."
