@@ -9,6 +9,7 @@ from singa.datasets.synthetic import RandomBatches, plain_preprocessing
 from singa.engine.devices.reference import ReferenceDevice
 from singa.engine.graph.ops.convolution import ConvolutionGradient
 from singa.engine.graph.ops.elementwise import Elementwise
+from singa.engine.graph.pooled_norm import fuse_pooled_norms
 from singa.engine.graph.schedule import run_early
 from singa.engine.trainer.step import Stage
 from singa_cli.job.loader import load_job
@@ -83,3 +84,9 @@ def test_an_early_update_still_follows_every_reader_of_its_weight(resnet):
 
     assert moved != graph.nodes
     assert history(moved) == history(graph.nodes)
+
+
+def test_pooling_joins_the_norm_after_it():
+    counts = ops(fuse_pooled_norms(prepared("cifar10-fast").plan.graphs[FIRST]))
+    assert (counts["PooledMoments"], counts["PooledNormalizeGradient"], counts["Normalize"]) == (3, 3, 6)
+    assert counts["MaxPool"] == counts["MaxPoolGradient"] == 1

@@ -71,6 +71,14 @@ def norm_case(shape, activation=None, skip=False, two_readers=False, mean=0.0):
     return case
 
 
+def pooled_norm_case(shape, kernel, activation):
+    def case(bench):
+        pooled = pool_case(shape, Window(kernel, kernel), "max")(bench)
+        return elementwise(bench.graph, activation, add_norm(bench, pooled))
+
+    return case
+
+
 def residual_blocks(bench):
     result = bench.activation(3, 6, 5, 8)
     for _ in range(2):
@@ -198,6 +206,8 @@ CASES = {
     "norm-skip": norm_case((3, 5, 2, 13), skip=True, two_readers=True),
     "norm-skip-relu": norm_case((3, 5, 7, 67), relu, skip=True, two_readers=True),
     "norm-skip-gelu": norm_case((3, 5, 7, 8), gelu, skip=True),
+    "pool-norm-gelu": pooled_norm_case((3, 7, 7, 24), (2, 2), gelu),
+    "pool-norm-relu-many-rows": pooled_norm_case((9, 35, 47, 11), (2, 3), relu),
     "residual-blocks": residual_blocks,
     "standardize": unary_case(lambda graph, x: standardize(graph, x, 3, 1e-5), 3, 4, 5, 15),
     "standardize-vectors": unary_case(lambda graph, x: standardize(graph, x, 1, 1e-5), 2, 301),

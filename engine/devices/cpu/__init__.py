@@ -20,6 +20,7 @@ from singa.engine.devices.cpu.passes import normalize_again, update_filters_earl
 from singa.engine.devices.storage import available_host_bytes, decode, encode, storage_type
 from singa.engine.errors import UserError
 from singa.engine.graph.core import Graph, Node, Value
+from singa.engine.graph.pooled_norm import fuse_pooled_norms
 from singa.engine.home import thread_count
 
 
@@ -38,7 +39,7 @@ class CpuDevice(Device):
         for node in graph.nodes:
             if not isinstance(node.op, SelfLowering):
                 _check(node)
-        return update_filters_early(normalize_again(graph))
+        return update_filters_early(fuse_pooled_norms(normalize_again(graph)))
 
     def storage_bytes(self, value: Value) -> int:
         return super().storage_bytes(value) + (FILTER_SLACK_BYTES if value.filter_groups else 0)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar, get_args
 
 from singa.engine.devices.cpu.calls import Call, Field, Inside
@@ -25,6 +25,7 @@ from singa.engine.graph.ops.sample_norm import (
 )
 from singa.engine.graph.ops.shape import Concatenate, Repack, Reshape, Slice
 from singa.engine.graph.ops.window import Window
+from singa.engine.graph.pooled_norm import PooledMoments, PooledNormalizeGradient
 
 
 @dataclass(frozen=True)
@@ -155,6 +156,22 @@ def _normalize_sums(op: NormalizeSums, node: Node, target: Target) -> list[Call]
 def _normalize_gradient(op: NormalizeGradient, node: Node, target: Target) -> list[Call]:
     norm = _norm(op.epsilon, node.input(2), *node.inputs[3:6], None)
     return [Call("normalize_gradient", [*norm, *node.inputs[:2], *node.inputs[6:], node.output(), op.count])]
+
+
+@lowers(PooledMoments)
+def _pooled_moments(op: PooledMoments, node: Node, target: Target) -> list[Call]:
+    (pool,) = _max_pool(MaxPool(op.window), replace(node, outputs=node.outputs[:2]), target)
+    (moments,) = _moments(Moments(), replace(node, inputs=node.outputs[:1], outputs=node.outputs[2:]), target)
+    return [Call("pooled_moments", [*pool.fields, *moments.fields])]
+
+
+@lowers(PooledNormalizeGradient)
+def _pooled_normalize_gradient(op: PooledNormalizeGradient, node: Node, target: Target) -> list[Call]:
+    """The kernel keeps the gradient between the two in its workspace, and never reads the fields that name it."""
+    pooling = replace(node, inputs=(node.input(0), node.input(8)))
+    (unpool,) = _max_pool_gradient(MaxPoolGradient(op.window), pooling, target)
+    (norm,) = _normalize_gradient(op.norm, replace(node, inputs=node.inputs[:8]), target)
+    return [Call("pooled_normalize_gradient", [*unpool.fields, *norm.fields])]
 
 
 def _groups(source: Value, groups: int) -> list[Field]:

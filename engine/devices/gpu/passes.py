@@ -19,6 +19,7 @@ from singa.engine.graph.ops.feeding import Fetch, Gather, Record
 from singa.engine.graph.ops.pooling import MaxPool, MaxPoolGradient
 from singa.engine.graph.ops.sample_norm import LogSoftmax, LogSoftmaxGradient
 from singa.engine.graph.ops.shape import Repack
+from singa.engine.graph.pooled_norm import fuse_pooled_norms
 from singa.engine.graph.schedule import prune
 
 MOST_ELEMENTS = 2**31 - 2**16
@@ -29,7 +30,7 @@ def optimize(graph: Graph, device: str) -> Graph:
     graph = graph.with_nodes(new for node in graph.nodes for new in _with_whole_vectors(node))
     for node in graph.nodes:
         _check(node, device)
-    graph = _softmax_before_casts(graph)
+    graph = fuse_pooled_norms(_softmax_before_casts(graph))
     for rule in (_cast_in_softmax_gradient, _normalize_skip, _fold_into_pooling):
         graph = apply_rule(graph, rule, ())
     return merge_formulas(graph)

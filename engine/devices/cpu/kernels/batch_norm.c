@@ -1,12 +1,7 @@
 /* Batch norm with its skip connection and activation, in two passes over memory each way. */
-#include "column_sums.h"
-#include "formula.h"
+#include "batch_norm.h"
 
-typedef struct {
-    Index rows, channels;
-    const float *x, *mean, *variance, *weight, *bias;
-    double epsilon;
-} Norm;
+#include "formula.h"
 
 /* Per-channel vectors in a workspace, padded to whole vectors. */
 typedef struct {
@@ -41,9 +36,6 @@ INLINE Vector normalized(const Channels *channels, const float *x, Index at, Ind
     return centred(channels, x, at, count) * load(channels->scale + at) + load(channels->bias + at);
 }
 
-/* A row of a ReLU's mask has a bit for each channel. */
-INLINE Index mask_bytes(const Norm *norm) { return divide_up(norm->channels, 8); }
-
 INLINE void write_mask(uint8_t *row, Index at, Index count, Integers positive) {
     unsigned bits = bits_of(positive) & (count < LANES ? (1u << count) - 1 : ~0u);
     uint8_t *byte = row + (at >> 3);
@@ -65,14 +57,8 @@ INLINE double row_cycles(const Norm *norm, const Formula *formula) {
     return 8 + (double)norm->channels / LANES * (8 + (formula ? formula->cycles : 0));
 }
 
-typedef struct {
-    const float *x;
-    float *mean, *variance;
-    Index rows, channels;
-} Moments;
-
 /* Sums are taken about the first row, so that a large mean does not swamp the variance. */
-static void add_moments(const void *job, Range rows, float *sums, float *workspace) {
+void add_moments(const void *job, Range rows, float *sums, float *workspace) {
     const Moments moments = *(const Moments *)job;
     float *squares = sums + padded(moments.channels);
     for (Index row = rows.start; row < rows.stop; row += 4) {
@@ -94,7 +80,7 @@ static void add_moments(const void *job, Range rows, float *sums, float *workspa
     }
 }
 
-static void store_moments(const void *job, const double *totals) {
+void store_moments(const void *job, const double *totals) {
     const Moments *moments = job;
     for (Index at = 0; at < moments->channels; at++) {
         double offset = totals[at] / moments->rows;
@@ -233,16 +219,9 @@ EXPORTED void singa_normalize_sums(Context *context, const NormalizeSums *job) {
                                        .finish = store_gradient_sums});
 }
 
-typedef struct {
-    Norm norm;
-    const float *dy;
-    const uint8_t *mask;
-    const float *sum, *weighted_sum;
-    float *dx;
-    Index count;
-} NormalizeGradient;
+Index pass_back_floats(const Norm *norm) { return (CHANNEL_VECTORS + 2) * padded(norm->channels); }
 
-static void pass_back_part(const void *arguments, Range rows, float *workspace) {
+void pass_back_part(const void *arguments, Range rows, float *workspace) {
     const NormalizeGradient gradient = *(const NormalizeGradient *)arguments;
     Index width = gradient.norm.channels;
     Channels channels = prepare_channels(&gradient.norm, workspace);
@@ -265,6 +244,5 @@ static void pass_back_part(const void *arguments, Range rows, float *workspace) 
 
 EXPORTED void singa_normalize_gradient(Context *context, const NormalizeGradient *gradient) {
     const Norm *norm = &gradient->norm;
-    run_items(context, pass_back_part, gradient, norm->rows, row_cycles(norm, NULL),
-              (CHANNEL_VECTORS + 2) * padded(norm->channels));
+    run_items(context, pass_back_part, gradient, norm->rows, row_cycles(norm, NULL), pass_back_floats(norm));
 }

@@ -1,18 +1,7 @@
 /* Max and average pooling. A task takes whole rows of what it writes, so gradients gather instead of scattering. */
-#include "window.h"
+#include "pooling.h"
 
 typedef uint16_t Places __attribute__((vector_size(2 * LANES)));
-
-/* For a gradient, `source` is dy and `result` is dx. */
-typedef struct {
-    Window window;
-    Index channels;
-    const float *source;
-    float *result;
-    uint16_t *winners;
-    /* The padding that an average's divisor counts, on each side. */
-    Index counted_top, counted_bottom, counted_left, counted_right;
-} Pooling;
 
 /* The input places under an output place. */
 INLINE Range under(const Axis *axis, Index at) {
@@ -150,6 +139,44 @@ static void average_rows(const void *pooling, Range lines, float *workspace) {
 
 static void gradient_rows(const void *pooling, Range lines, float *workspace) {
     pool_rows(pooling, lines, (Range *)workspace, pass_back, true);
+}
+
+void max_pool_pixels(const Pooling *arguments, Range pixels) {
+    const Pooling pooling = *arguments;
+    const Axis *down = &pooling.window.y, *across = &pooling.window.x;
+    Pixel at = pixel_at(pixels.start, down->output, across->output);
+    for (Index pixel = pixels.start; pixel < pixels.stop; pixel++, at = next_pixel(at, down->output, across->output))
+        take_maximum(&pooling, &(Neighbourhood){at.image, at.y, at.x, pixel * pooling.channels, under(down, at.y),
+                                                under(across, at.x)});
+}
+
+/* The last window also takes what is left over, which gets zeros. */
+INLINE Range tile_of(const Axis *axis, Index at) {
+    return (Range){at * axis->kernel, at + 1 < axis->output ? (at + 1) * axis->kernel : axis->input};
+}
+
+void unpool_pixels(const Pooling *arguments, Range pixels, const float *dy) {
+    const Pooling pooling = *arguments;
+    const Axis *down = &pooling.window.y, *across = &pooling.window.x;
+    Index channels = pooling.channels;
+    const uint16_t *end = pooling.winners + output_pixels(&pooling.window) * channels;
+    Pixel at = pixel_at(pixels.start, down->output, across->output);
+    for (Index pixel = pixels.start; pixel < pixels.stop; pixel++, at = next_pixel(at, down->output, across->output)) {
+        Range rows = tile_of(down, at.y), columns = tile_of(across, at.x);
+        const uint16_t *winners = pooling.winners + pixel * channels;
+        const float *gradients = dy + (pixel - pixels.start) * channels;
+        for (Index r = 0; r < length(rows); r++)
+            for (Index s = 0; s < length(columns); s++) {
+                int32_t place = r < down->kernel && s < across->kernel ? (int32_t)(r * across->kernel + s) : -1;
+                float *dx = pooling.result +
+                            ((at.image * down->input + rows.start + r) * across->input + columns.start + s) * channels;
+                for (Index channel = 0; channel < channels; channel += LANES) {
+                    Vector gradient = load_some(gradients + channel, channels - channel);
+                    Integers won = load_places(winners + channel, end) == place;
+                    store_some(dx + channel, only(won, gradient), channels - channel);
+                }
+            }
+    }
 }
 
 static void run_rows(Context *context, const Pooling *pooling, Items *rows, Index height, Index width) {

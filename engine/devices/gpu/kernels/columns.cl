@@ -40,6 +40,13 @@
     if (HAS(second)) AS(float, second)[band * columns * 8 + channel] = b; \
   }
 
+// Sums are about a centre, so that a large mean cannot cancel the variance. The centre is the median of three rows,
+// which one outlier cannot move.
+#define START_MOMENTS \
+  Vector p = LOAD(x, column), q = LOAD(x, rows / 3 * columns + column), r = LOAD(x, rows / 3 * 2 * columns + column); \
+  Vector centre = maximum(minimum(p, q), minimum(maximum(p, q), r)), sum = splat(0), squares = splat(0); \
+  if (band == 0 && level == 0 && end) STORE(centres, column, centre);
+
 // Turns the sums about a centre, `a` and `b`, into the mean and the variance.
 #define TO_MOMENTS { \
     float offset = a / rows, variance = b / rows - offset * offset; \
@@ -54,17 +61,40 @@ KERNEL column_sums(IN(x), OUT(first), OUT(second), int rows, int columns, int la
   STORE_BAND_SUMS(sum, sum, ;)
 }
 
-// Sums about a centre, so that a large mean cannot cancel the variance. The centre is the median of three rows,
-// which one outlier cannot move.
 KERNEL moment_sums(IN(x), OUT(first), OUT(second), OUT(centres), int rows, int columns, int lanes) {
   WALK
-  Vector p = LOAD(x, column), q = LOAD(x, rows / 3 * columns + column), r = LOAD(x, rows / 3 * 2 * columns + column);
-  Vector centre = maximum(minimum(p, q), minimum(maximum(p, q), r)), sum = splat(0), squares = splat(0);
-  if (band == 0 && level == 0 && end) STORE(centres, column, centre);
+  START_MOMENTS
   EACH_STRETCH EACH(d, DEPTH) {
     Vector offset = masked(LOAD(x, DOWNWARD(d)) - centre, IS_ROW(d) ? 255 : 0);
     sum += offset;
     squares += offset * offset;
+  }
+  STORE_BAND_SUMS(sum, squares, if (bands == 1) TO_MOMENTS)
+}
+
+// Where the windows of a max pooling tile its input, the rows are pooled pixels. This finds the window of vector `i`.
+#define FIND_WINDOW(i) \
+  int pixel = (i) / columns, px = pixel % out_width, py = pixel / out_width % out_height; \
+  int corner = (pixel / out_width / out_height * in_height + py * kernel_y) * in_width + px * kernel_x;
+#define IN_WINDOW(down, right) ((corner + (down) * in_width + (right)) * columns + column)
+
+KERNEL pooled_moment_sums(IN(x), OUT(y), OUT(winners), OUT(first), OUT(second), OUT(centres), int rows, int columns,
+                          int lanes, int in_height, int in_width, int out_height, int out_width,
+                          FIXED(kernel_y), FIXED(kernel_x)) {
+  WALK
+  START_MOMENTS
+  EACH_STRETCH {
+    FIND_WINDOW(DOWNWARD(0))
+    Vector z = LOAD(x, IN_WINDOW(0, 0)), winner = splat(0);
+    for (int place = 1; place < kernel_y * kernel_x; place++) {
+      Vector rival = LOAD(x, IN_WINDOW(place / kernel_x, place % kernel_x));
+      winner = if_greater(rival, z, splat((float)place), winner);
+      z = maximum(z, rival);
+    }
+    STORE(y, DOWNWARD(0), z);
+    STORE(winners, DOWNWARD(0), winner);
+    sum += z - centre;
+    squares += (z - centre) * (z - centre);
   }
   STORE_BAND_SUMS(sum, squares, if (bands == 1) TO_MOMENTS)
 }
@@ -156,17 +186,37 @@ KERNEL normalize_sums(IN(dy), IN(more_dy), IN(mask), IN(x), IN(mean), IN(varianc
   STORE_BAND_SUMS(sum, weighted, ;)
 }
 
+#define START_GRADIENT \
+  Vector centre = LOAD(mean, column), inverse = INVERSE_DEVIATION, scale = inverse * LOAD(weight, column); \
+  Vector level_part = scale * LOAD(total, column) * share, slope = scale * inverse * LOAD(weighted_total, column) * share;
+#define GRADIENT_AT(i) (masked(LOAD(dy, i), MASK_AT(i)) * scale - ((LOAD(x, i) - centre) * slope + level_part))
+
 KERNEL normalize_gradient(IN(dy), IN(mask), IN(x), IN(mean), IN(variance), IN(weight), IN(total), IN(weighted_total),
                           OUT(dx), int rows, int columns, int lanes, int channels, float epsilon, float share) {
   WALK
-  Vector centre = LOAD(mean, column), inverse = INVERSE_DEVIATION, scale = inverse * LOAD(weight, column);
-  Vector level_part = scale * LOAD(total, column) * share, slope = scale * inverse * LOAD(weighted_total, column) * share;
+  START_GRADIENT
   EACH_STRETCH {
     Vector results[DEPTH];
-    EACH(d, DEPTH) {
-      Vector g = masked(LOAD(dy, UPWARD(d)), MASK_AT(UPWARD(d)));
-      results[d] = g * scale - ((LOAD(x, UPWARD(d)) - centre) * slope + level_part);
-    }
+    EACH(d, DEPTH) results[d] = GRADIENT_AT(UPWARD(d));
     EACH(d, DEPTH) if (IS_ROW(d)) STORE(dx, UPWARD(d), results[d]);
+  }
+}
+
+// The last window of each axis also takes what is left over, which gets zeros.
+KERNEL pooled_normalize_gradient(IN(dy), IN(mask), IN(x), IN(mean), IN(variance), IN(weight), IN(total),
+                                 IN(weighted_total), IN(winners), OUT(dx), int rows, int columns, int lanes,
+                                 int channels, float epsilon, float share, int in_height, int in_width, int out_height,
+                                 int out_width, FIXED(kernel_y), FIXED(kernel_x)) {
+  WALK
+  START_GRADIENT
+  EACH_STRETCH {
+    FIND_WINDOW(UPWARD(0))
+    Vector z = GRADIENT_AT(UPWARD(0)), winner = LOAD(winners, UPWARD(0));
+    int tall = py + 1 < out_height ? kernel_y : in_height - py * kernel_y;
+    int wide = px + 1 < out_width ? kernel_x : in_width - px * kernel_x;
+    for (int r = 0; r < tall; r++) for (int s = 0; s < wide; s++) {
+      float place = r < kernel_y && s < kernel_x ? (float)(r * kernel_x + s) : -1.0f;
+      STORE(dx, IN_WINDOW(r, s), if_equal(winner, splat(place), z, splat(0)));
+    }
   }
 }

@@ -4,10 +4,12 @@ from singa.engine.devices.gpu.formulas import in_place
 from singa.engine.devices.gpu.lowering.registry import lowers
 from singa.engine.devices.gpu.lowering.sums import Walk, sum_rows
 from singa.engine.devices.gpu.ops import NormalizeBoth
-from singa.engine.devices.gpu.recipe import Recipe, named
-from singa.engine.graph.core import Node
+from singa.engine.devices.gpu.recipe import Argument, Recipe, named
+from singa.engine.graph.core import Node, Value
 from singa.engine.graph.expression import RELU, derivative, operand
 from singa.engine.graph.ops.batch_norm import Moments, Normalize, NormalizeGradient, NormalizeSums
+from singa.engine.graph.ops.window import Window
+from singa.engine.graph.pooled_norm import PooledMoments, PooledNormalizeGradient
 
 
 @lowers(Moments)
@@ -48,3 +50,26 @@ def _normalize_gradient(op: NormalizeGradient, node: Node, recipe: Recipe) -> No
     )
     walk = Walk.over(node.input(0), recipe.hardware)
     walk.call(recipe, "normalize_gradient", arguments, {"DEPTH": recipe.hardware.depth(2)})
+
+
+def _tiling(window: Window, source: Value, pooled: Value) -> dict[str, Argument]:
+    sizes = source.nhwc[1:3] + pooled.nhwc[1:3] + window.kernel
+    return named("in_height in_width out_height out_width kernel_y kernel_x", sizes)
+
+
+# A window already keeps several loads in flight, so these two take one row at a time.
+@lowers(PooledMoments)
+def _pooled_moments(op: PooledMoments, node: Node, recipe: Recipe) -> None:
+    source, pooled, centres = node.input(0), node.output(), recipe.reserve(node.output(2).like())
+    arguments = named("x y winners", [source, *node.outputs[:2]]) | _tiling(op.window, source, pooled)
+    sum_rows(recipe, "pooled_moment_sums", pooled, node.outputs[2:], arguments, {"DEPTH": 1}, centres)
+
+
+@lowers(PooledNormalizeGradient)
+def _pooled_normalize_gradient(op: PooledNormalizeGradient, node: Node, recipe: Recipe) -> None:
+    arguments = named(
+        "dy mask x mean variance weight total weighted_total winners dx epsilon share",
+        [*node.inputs, node.output(), op.norm.epsilon, 1 / op.norm.count],
+    )
+    arguments |= _tiling(op.window, node.output(), node.input(0))
+    Walk.over(node.input(0), recipe.hardware).call(recipe, "pooled_normalize_gradient", arguments, {"DEPTH": 1})
