@@ -25,6 +25,6 @@ def device_or_skip(name, precision="float32"):
     try:
         return open_device(name, DeviceOptions(precision))
     except UserError as error:
-        if REQUIRED:
+        if name in REQUIRED:
             raise
         pytest.skip(str(error))
