@@ -1,10 +1,11 @@
 """`singa eval` from start to end."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from singa.datasets.builtin import Progress
 from singa.engine.errors import UserError
+from singa.engine.trainer.spec import EvaluationSpec
 from singa_cli.trained import Trained
 
 MOST_CLASSES_IN_CONFUSION = 2000
@@ -25,11 +26,18 @@ class EvaluationResult:
 
 
 def evaluate(
-    snapshot: Path, source: str | None, split_name: str | None, device: str | None, progress: Progress | None
+    snapshot: Path,
+    source: str | None,
+    split_name: str | None,
+    device: str | None,
+    progress: Progress | None,
+    single_view: bool = False,
 ) -> EvaluationResult:
     if source is not None and split_name is not None:
         raise UserError("--split picks a part of the run's own data, so it does not go with --data.")
     trained = Trained.open(snapshot)
+    if single_view:
+        trained = replace(trained, job=trained.job.model_copy(update={"evaluation": EvaluationSpec()}))
     split = trained.split(source, split_name, progress)
     evaluation, data = trained.evaluate(split, device), trained.record.preprocessing
     has_classes = data.task != "regression"

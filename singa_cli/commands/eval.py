@@ -18,10 +18,13 @@ MOST_CLASSES_IN_MATRIX = 12
 @click.argument("snapshot", type=click.Path(path_type=Path))
 @click.option("--data", metavar="SOURCE", help="Other data than the run's own.")
 @click.option("--split", type=click.Choice(["train", "validation", "test"]), help="Which part of the run's own data.")
+@click.option("--single-view", is_flag=True, help="Leave out the job's test-time augmentation.")
 @device_option
 @plugin_option
 @json_option
-def command(snapshot: Path, data: str | None, split: str | None, device: str | None, as_json: bool) -> None:
+def command(
+    snapshot: Path, data: str | None, split: str | None, single_view: bool, device: str | None, as_json: bool
+) -> None:
     """Measure a trained net on labelled data.
 
     SNAPSHOT is a file or a run folder. The default data is the split that training reported on.
@@ -30,7 +33,7 @@ def command(snapshot: Path, data: str | None, split: str | None, device: str | N
     from singa_cli.evaluating import evaluate
 
     with download_progress() as progress:
-        result = evaluate(snapshot, data, split, device, progress)
+        result = evaluate(snapshot, data, split, device, progress, single_view)
     if as_json:
         terminal.print_json({key: value for key, value in vars(result).items() if value is not None})
     else:

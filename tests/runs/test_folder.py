@@ -273,3 +273,9 @@ def test_mistake_is_explained(capsys, arguments, words):
     status, _, errors = train(capsys, *arguments)
     assert status == 2
     assert words in errors
+
+
+def test_eval_can_leave_out_test_time_augmentation(capsys):
+    plain, augmented = (train(capsys, f"evaluation.flip={flip}", "train.epochs=1")[1] for flip in ("false", "true"))
+    assert singa(capsys, "eval", augmented["run"], "--json")[1]["metrics"] == augmented["metrics"] != plain["metrics"]
+    assert singa(capsys, "eval", augmented["run"], "--single-view", "--json")[1]["metrics"] == plain["metrics"]
