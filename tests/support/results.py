@@ -32,6 +32,6 @@ def write_table(path, rows=60):
     lines = ["size,colour,day,price"]
     for row in range(rows):
         size, colour = 10.5 + row % 17, ("red", "green", "blue")[row % 3]
-        day = np.datetime64("2024-01-01") + 5 * row
+        day = np.datetime64("2024-01-01") + np.timedelta64(5 * row, "D")
         lines.append(f"{size if row % 10 else ''},{colour},{day},{1000 + 3 * size + 20 * (row % 3) + row / 100}")
     path.write_text("\n".join(lines) + "\n")
