@@ -1,4 +1,4 @@
-# A six-layer CNN on CIFAR-10, sized for a laptop.
+# A CNN of five convolutions on CIFAR-10, sized for a laptop.
 data:
   source: cifar10
   batch_size: 128
