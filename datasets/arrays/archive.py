@@ -1,17 +1,21 @@
 """Taking arrays out of an `.npz`, without trusting the sizes that it claims and without pickle."""
 
 import math
+import os
+import struct
 import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 from numpy.lib import format as npy
 
+from singa.datasets.prefetch import when_ready
 from singa.engine.arrays import Array
 from singa.engine.errors import UserError
 
@@ -20,7 +24,10 @@ MOST_BYTES = 32 * 2**30
 MOST_EXPANSION = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: 1032}
 """The methods that NumPy writes, and the most that each can make of one byte."""
 PIECE_BYTES = 2**19
+THREAD_PIECE_BYTES = 2**22
 
+_ENTRY_HEADER = struct.Struct("<26xHH")
+"""Ends with the lengths of the name and the extra field, which lie between it and the entry's content."""
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, TypeError, SyntaxError, tokenize.TokenError)
 _UNSUPPORTED = (NotImplementedError, RuntimeError, OverflowError)
 
@@ -68,7 +75,33 @@ class Archive:
             size = member.file_size - file.tell()
             if min(shape, default=0) < 0 or not dtype.itemsize or math.prod(shape) * dtype.itemsize != size:
                 raise ValueError(f"{name!r} claims the shape {shape}, which does not match its {size} bytes")
-            return _read_bytes(file, size).view(dtype).reshape(shape, order="F" if by_columns else "C")
+            if member.compress_type == zipfile.ZIP_STORED and size > THREAD_PIECE_BYTES:
+                content = _read_in_threads(self._path, member)[-size:]
+            else:
+                content = _read_bytes(file, size)
+            return content.view(dtype).reshape(shape, order="F" if by_columns else "C")
+
+
+def _read_in_threads(path: Path, member: zipfile.ZipInfo) -> Array:
+    """A whole stored entry. Threads read it straight into place, ahead of the CRC, which is then all that it costs."""
+    with path.open("rb") as file:
+        file.seek(member.header_offset)
+        first = file.seek(sum(_ENTRY_HEADER.unpack(file.read(_ENTRY_HEADER.size))), os.SEEK_CUR)
+    content, crc = np.empty(member.file_size, np.uint8), 0
+
+    def fill(room: memoryview, start: int) -> None:
+        with path.open("rb") as file:
+            file.seek(first + start)
+            if file.readinto(room) < len(room):
+                raise EOFError("an array ends early")
+
+    starts = range(0, len(content), THREAD_PIECE_BYTES)
+    rooms = {start: content.data[start : start + THREAD_PIECE_BYTES] for start in starts}
+    for room in when_ready((room, [partial(fill, room, start)]) for start, room in rooms.items()):
+        crc = zlib.crc32(room, crc)
+    if crc != member.CRC:
+        raise ValueError(f"{member.filename!r} fails its CRC")
+    return content
 
 
 def _read_bytes(file: IO[bytes], size: int) -> Array:

@@ -178,3 +178,16 @@ def test_damage_gives_an_error_or_the_right_data(tmp_path_factory, write, place,
         return
     assert np.array_equal(next(split.batches(4)), X)
     assert np.array_equal(split.targets, Y)
+
+
+def test_a_large_stored_array_is_read_in_threads_and_checked(tmp_path, monkeypatch):
+    monkeypatch.setattr(archive, "THREAD_PIECE_BYTES", 100)
+    path, x = tmp_path / "large.npz", np.random.default_rng(0).random((4, 333), np.float32)
+    np.savez(path, y=Y, x=x)
+    assert np.array_equal(next(opened(path).train.batches(4)), x)
+
+    content = bytearray(path.read_bytes())
+    content[content.index(x[-1].tobytes())] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(UserError, match=r"'x\.npy' fails its CRC"):
+        opened(path)
