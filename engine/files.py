@@ -1,18 +1,17 @@
-"""Writing files so that a crash or a full disk never leaves half of one."""
+"""Writing files so that a crash or a full disk never leaves half of one, and keeping other writers out."""
 
-import logging
 import os
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
 from singa.engine.errors import RunError
 
-logger = logging.getLogger(__name__)
-
 PARTIAL_SUFFIX = ".partial"
+_SECONDS_BETWEEN_TRIES = 0.05
 
 
 @contextmanager
@@ -39,24 +38,38 @@ def replacing(path: Path, keep_as: Path | None = None) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def exclusive(path: Path, if_held: Exception) -> Iterator[None]:
-    """Holds a lock that the system releases however the process ends, or raises `if_held`."""
+def exclusive(path: Path, if_held: Callable[[], None]) -> Iterator[bool]:
+    """Holds a lock on the file `path`, which the system releases however the process ends.
+
+    If another process has it, `if_held` is called once: it raises to give up, or returns to wait.
+    Yields `False` where the file system has no locks, as on some clusters, which must still be usable.
+    """
     with path.open("ab") as file:
-        try:
-            if sys.platform == "win32":
-                import msvcrt
+        state = _try_lock(file)
+        if state == "busy":
+            if_held()
+        while state == "busy":
+            time.sleep(_SECONDS_BETWEEN_TRIES)
+            state = _try_lock(file)
+        yield state == "locked"
 
-                file.seek(1 << 20)  # Windows would keep others from reading the locked byte.
-                msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-            else:
-                import fcntl
 
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except (BlockingIOError, PermissionError):
-            raise if_held from None
-        except OSError as error:  # Some cluster file systems have no locks, and must still be usable.
-            logger.warning("%s cannot be locked (%s). Take care to run one process there.", path.parent, error.strerror)
-        yield
+def _try_lock(file: BinaryIO) -> Literal["locked", "busy", "unsupported"]:
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            file.seek(1 << 20)  # Windows would keep others from reading the locked byte.
+            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
+        return "busy"
+    except OSError:
+        return "unsupported"
+    return "locked"
 
 
 def _sync_folder(folder: Path) -> None:

@@ -96,9 +96,9 @@ class RunFolder:
             raise UserError(
                 f"Cannot make the run folder {self.path}: {error.strerror}. Choose one with --out."
             ) from error
-        with exclusive(
-            self.lock, BusyError(f"A run is in progress in {self.path}. Wait for it, or choose another --out.")
-        ):
+        with exclusive(self.lock, self._refuse_as_busy) as is_locked:
+            if not is_locked:
+                logger.warning("%s cannot be locked on its file system. Take care to run one process there.", self.path)
             for leftover in self.path.glob(f".*{PARTIAL_SUFFIX}"):
                 leftover.unlink()
             try:
@@ -109,6 +109,9 @@ class RunFolder:
                         self.lock.unlink()
                         for folder in made:
                             folder.rmdir()
+
+    def _refuse_as_busy(self) -> None:
+        raise BusyError(f"A run is in progress in {self.path}. Wait for it, or choose another --out.")
 
     def move_aside(self) -> None:
         if not self.contents():
