@@ -1,6 +1,5 @@
 """The errors that end in one message instead of a traceback."""
 
-import difflib
 import importlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -23,13 +22,22 @@ class UserError(SingaError):
         super().__init__(message)
         self.key = key
 
+    @property
+    def errors(self) -> tuple["UserError", ...]:
+        """The single mistakes that this stands for."""
+        return (self,)
+
 
 class UserErrors(UserError):
     """Several mistakes that were found together."""
 
     def __init__(self, errors: Sequence[UserError]) -> None:
         super().__init__("\n".join(map(str, errors)))
-        self.errors = tuple(errors)
+        self._errors = tuple(single for error in errors for single in error.errors)
+
+    @property
+    def errors(self) -> tuple[UserError, ...]:
+        return self._errors
 
 
 class Checks:
@@ -39,18 +47,21 @@ class Checks:
     """
 
     def __init__(self) -> None:
-        self._errors: list[UserError] = []
+        self.found: list[UserError] = []
+
+    def keep(self, error: UserError) -> None:
+        self.found += error.errors
 
     @contextmanager
     def one(self) -> Iterator[None]:
         try:
             yield
         except UserError as error:
-            self._errors += error.errors if isinstance(error, UserErrors) else [error]
+            self.keep(error)
 
     def raise_any(self) -> None:
-        if self._errors:
-            raise UserErrors(self._errors)
+        if self.found:
+            raise self.found[0] if len(self.found) == 1 else UserErrors(self.found)
 
 
 class RunError(SingaError):
@@ -59,6 +70,8 @@ class RunError(SingaError):
 
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence to append to a message: the nearest choice, or nothing when none is near."""
+    import difflib
+
     by_lower_case = {choice.lower(): choice for choice in choices}
     nearest = difflib.get_close_matches(word[:100].lower(), by_lower_case, n=1)
     return f" Did you mean '{by_lower_case[nearest[0]]}'?" if nearest else ""

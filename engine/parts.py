@@ -10,7 +10,7 @@ and the strings under its fields are the part's documentation.
 """
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, ClassVar, ForwardRef, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidatorFunctionWrapHandler, model_validator
@@ -72,7 +72,7 @@ class Part(Spec):
             cls.kind, cls.members = kind, {}
             FAMILIES[kind] = cls
         if type is not None:
-            if loose(type) in map(loose, cls.members):
+            if spelt(type, cls.members):
                 raise UserError(f"There is already a {cls.kind} called '{type}'. Give yours another name.")
             cls.type_name = type
             cls.members[type] = cls
@@ -80,10 +80,8 @@ class Part(Spec):
     @classmethod
     def member(cls, name: str) -> type[Self]:
         """The member called `name`, whatever its letter case, hyphens and underscores."""
-        wanted = loose(name)
-        for known, member in cls.members.items():
-            if loose(known) == wanted:
-                return member  # type: ignore[no-any-return]
+        if known := spelt(name, cls.members):
+            return cls.members[known]  # type: ignore[no-any-return]
         advice = f"`singa list {cls.kind}` shows them all, and one of your own needs --plugin."
         raise ValueError(f"There is no {cls.kind} called '{name}'.{suggest(name, cls.members)} {advice}")
 
@@ -103,6 +101,12 @@ class Part(Spec):
 def loose(name: str) -> str:
     """A name without the letter case, hyphens and underscores that people vary."""
     return name.strip().lower().replace("_", "").replace("-", "")
+
+
+def spelt(word: str, names: Iterable[str]) -> str | None:
+    """The name that `word` is, loosely."""
+    wanted = loose(word)
+    return next((name for name in names if loose(name) == wanted), None)
 
 
 def describe(value: object) -> Any:

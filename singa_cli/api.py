@@ -60,8 +60,7 @@ def train(
 
     On Ctrl-C, SIGTERM, SIGHUP or SIGUSR1 the run is saved, and the signal then takes its usual course.
     """
-    settings = [*_several(overrides), *([f"device={device}"] if device else [])]
-    loaded = load_job(job if isinstance(job, str | Mapping) else Path(job), settings)
+    loaded = load_job(job if isinstance(job, str | Mapping) else Path(job), _several(overrides), device)
     result = train_on_workers(workers, loaded, None if out is None else Path(out), restart)
     if result.signal is not None:
         signal.raise_signal(result.signal)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import click
 
-from singa.engine.errors import SingaError, UserError, UserErrors, suggest
+from singa.engine.errors import SingaError, UserError, suggest
 from singa_cli import __version__, commands, terminal
 
 _FAILED = 1
@@ -111,7 +111,7 @@ def _fail(message: str, status: int) -> int:
 
 def _describe(error: SingaError) -> str:
     """Several mistakes each get a line that starts with its file, where an editor can follow it."""
-    several = isinstance(error, UserErrors) and len(error.errors) > 1
+    several = isinstance(error, UserError) and len(error.errors) > 1
     return f"There are several mistakes.\n{error}" if several else str(error)
 
 

@@ -27,7 +27,7 @@ def command(job: str, overrides: tuple[str, ...], device: str | None, as_json: b
     from singa_cli.checking import check
     from singa_cli.job.loader import load_job
 
-    summary = check(load_job(job, [*overrides, *([f"device={device}"] if device else [])]))
+    summary = check(load_job(job, overrides, device))
     if as_json:
         terminal.print_json(asdict(summary))
     else:

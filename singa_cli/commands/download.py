@@ -62,11 +62,10 @@ def command(name: str, mirror: str | None, copy: Path | None, as_json: bool) -> 
 
 def _named_set(name: str) -> "BuiltinSet":
     from singa.datasets.builtin import SETS
-    from singa.engine.parts import loose
+    from singa.engine.parts import spelt
 
-    for known, chosen in SETS.items():
-        if loose(known) == loose(name):
-            return chosen
+    if known := spelt(name, SETS):
+        return SETS[known]
     raise UserError(f"There is no built-in set {name!r}.{suggest(name, SETS)} The sets are {', '.join(SETS)}.")
 
 

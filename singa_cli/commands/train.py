@@ -42,7 +42,7 @@ def command(
     from singa_cli.display import TrainingDisplay
     from singa_cli.job.loader import load_job
 
-    loaded = load_job(job, [*overrides, *([f"device={device}"] if device else [])])
+    loaded = load_job(job, overrides, device)
     with download_progress() as progress, TrainingDisplay() as display:
         result = train_on_workers(workers, loaded, out, restart, display, progress)
     try:

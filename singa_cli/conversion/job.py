@@ -117,7 +117,7 @@ def _blaming(conf: Field, wiring: Wiring) -> Iterator[None]:
     try:
         yield
     except UserError as error:
-        raise UserErrors(list(map(blamed, error.errors if isinstance(error, UserErrors) else [error]))) from error
+        raise UserErrors(list(map(blamed, error.errors))) from error
 
 
 def _comments(notes: Sequence[str]) -> str:

@@ -4,7 +4,7 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from singa.engine.errors import KeyPath, UserError, UserErrors, suggest
+from singa.engine.errors import KeyPath, UserError, suggest
 from singa.engine.parts import Part, Spec
 from singa_cli.job import hints, limits, scalars
 from singa_cli.job.forms import (
@@ -150,7 +150,7 @@ class _Converter:
             for field, message in {detail["loc"][:1]: detail["msg"] for detail in details}.items():
                 self._refuse((*key, *field), message.removeprefix("Value error, ").removesuffix(".") + ".")
         except UserError as error:
-            for each in error.errors if isinstance(error, UserErrors) else [error]:
+            for each in error.errors:
                 is_inner = not each.key or each.key[0] in keys_of(spec)
                 self._refuse((*key, *each.key) if is_inner else each.key, str(each))
         return UNFIT

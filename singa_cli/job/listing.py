@@ -1,6 +1,6 @@
 """What `singa list` knows of: parts, shipped jobs, built-in data sets and the keys of a job."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 from itertools import takewhile
@@ -8,9 +8,9 @@ from typing import Any
 
 from singa.datasets.builtin import SETS
 from singa.engine.errors import UserError, suggest
-from singa.engine.parts import Part, loose
+from singa.engine.parts import Part, spelt
 from singa_cli.job import documentation
-from singa_cli.job.loader import shipped_jobs
+from singa_cli.job.files import shipped_jobs
 from singa_cli.job.mistakes import shortened
 from singa_cli.job.spec import Job
 
@@ -39,12 +39,12 @@ def choose(word: str, name: str | None, known: dict[str, Shelf]) -> tuple[str, s
     """The kind and the item that were asked for. An item's name alone will do, if only one kind has it."""
     kinds = {kind: kind for kind in known} | _OTHER_NAMES
     kinds |= {documentation.plural(spelling): kind for spelling, kind in kinds.items()}
-    if spelling := _spelt(word, kinds):
+    if spelling := spelt(word, kinds):
         kind = kinds[spelling]
         return kind, None if name is None else _item(name, kind, known[kind])
-    owners = [kind for kind, shelf in known.items() if name is None and _spelt(word, shelf)]
+    owners = [kind for kind, shelf in known.items() if name is None and spelt(word, shelf)]
     if len(owners) == 1:
-        return owners[0], _spelt(word, known[owners[0]])
+        return owners[0], spelt(word, known[owners[0]])
     if owners:
         commands = " or ".join(f"`singa list {kind} {word}`" for kind in owners)
         raise UserError(f"Several things are called '{word}'. Try {commands}.")
@@ -54,14 +54,10 @@ def choose(word: str, name: str | None, known: dict[str, Shelf]) -> tuple[str, s
 
 
 def _item(name: str, kind: str, shelf: Shelf) -> str:
-    if found := _spelt(name, shelf):
+    if found := spelt(name, shelf):
         return found
     advice = suggest(name, shelf) or f" `singa list {documentation.plural(kind)}` shows them all."
     raise UserError(f"There is no {kind} called '{shortened(name)}'.{advice}")
-
-
-def _spelt(word: str, names: Collection[str]) -> str | None:
-    return next((name for name in names if loose(name) == loose(word)), None)
 
 
 def _part(member: type[Part]) -> Item:

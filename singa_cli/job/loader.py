@@ -51,8 +51,10 @@ class LoadedJob:
         return Mistake(find(self.written, error.key), error.key, str(error))
 
 
-def load_job(source: str | Path | Mapping[str, Any], overrides: Sequence[str] = ()) -> LoadedJob:
-    """Raises one `UserError` that holds every mistake found."""
+def load_job(
+    source: str | Path | Mapping[str, Any], overrides: Sequence[str] = (), device: str | None = None
+) -> LoadedJob:
+    """Raises one `UserError` that holds every mistake found. `device` is one more override."""
     plugins.load_installed()
     name, run_folder = "job", None
     with gathering() as mistakes:
@@ -65,7 +67,7 @@ def load_job(source: str | Path | Mapping[str, Any], overrides: Sequence[str] = 
             tree = reader.file(file, chain=())
             run_folder = file.parent if files.is_run_job(file) else None
             name = file.parent.name if run_folder or path.is_dir() else path.stem
-        for argument in overrides:
+        for argument in [*overrides, f"device={device}"] if device else overrides:
             tree = reader.override(tree, argument)
         job = convert(tree, Job, mistakes)
     return LoadedJob(job, name, run_folder, tree)

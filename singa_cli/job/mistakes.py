@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from singa.engine.errors import KeyPath, UserError, UserErrors
+from singa.engine.errors import Checks, KeyPath, UserError
 from singa_cli.job import limits
 from singa_cli.job.nodes import Place
 
@@ -22,41 +22,42 @@ class _TooManyError(Exception):
     pass
 
 
-class Mistakes:
-    def __init__(self) -> None:
-        self.found: list[Mistake] = []
+class Mistakes(Checks):
+    """The checks of one job, which stop at a limit."""
 
     def add(self, place: Place, key: KeyPath, message: str) -> None:
         self.keep(Mistake(place, key, message))
 
-    def keep(self, mistake: Mistake) -> None:
-        if len(self.found) == limits.MISTAKES:
+    def keep(self, error: UserError) -> None:
+        if len(self.found) >= limits.MISTAKES:
             raise _TooManyError
-        self.found.append(mistake)
-
-    def in_reading_order(self) -> list[UserError]:
-        """File by file and line by line, and then the arguments."""
-        origins = [mistake.place.origin for mistake in self.found]
-
-        def position(mistake: Mistake) -> tuple[bool, int, int]:
-            origin, line = mistake.place
-            return origin.is_argument, origins.index(origin), line or 0
-
-        return [*sorted(self.found, key=position)]
+        super().keep(error)
 
 
 @contextmanager
 def gathering() -> Iterator[Mistakes]:
     """Raises, at its end, all that was added and whatever mistake cut it short."""
-    mistakes, last = Mistakes(), []
+    mistakes = Mistakes()
     try:
         yield mistakes
     except UserError as error:
-        last.append(error)
+        mistakes.found += error.errors
     except _TooManyError:
-        last.append(UserError(f"There are more mistakes than these {limits.MISTAKES}."))
-    if errors := mistakes.in_reading_order() + last:
-        raise errors[0] if len(errors) == 1 else UserErrors(errors)
+        mistakes.found.append(UserError(f"There are more mistakes than these {limits.MISTAKES}."))
+    mistakes.found = _in_reading_order(mistakes.found)
+    mistakes.raise_any()
+
+
+def _in_reading_order(errors: list[UserError]) -> list[UserError]:
+    """File by file and line by line, then the arguments, and last what has no place."""
+    placed = [error for error in errors if isinstance(error, Mistake)]
+    origins = [mistake.place.origin for mistake in placed]
+
+    def position(mistake: Mistake) -> tuple[bool, int, int]:
+        origin, line = mistake.place
+        return origin.is_argument, origins.index(origin), line or 0
+
+    return [*sorted(placed, key=position), *(error for error in errors if error not in placed)]
 
 
 def dotted(key: KeyPath) -> str:

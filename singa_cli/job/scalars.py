@@ -9,7 +9,7 @@ from typing import Any
 
 from singa.datasets.builtin import SETS, is_builtin
 from singa.engine.errors import suggest
-from singa.engine.parts import loose
+from singa.engine.parts import loose, spelt
 from singa_cli.job import syntax
 from singa_cli.job.forms import Block, Choice, Family, Flag, Nothing, Number, Options, Text, pick
 from singa_cli.job.mistakes import shortened
@@ -119,7 +119,7 @@ def _locate(text: str, folder: Path) -> str:
         return path
     if _CONTROL.search(text):
         raise ValueError(f"The path {text[:80]!r} holds a control character. {syntax.BACKSLASHES}")
-    return next((name for name in SETS if loose(name) == loose(shortened(text))), path)  # Such as CIFAR-10.
+    return spelt(shortened(text), SETS) or path  # Such as CIFAR-10.
 
 
 def absolute(text: str, folder: Path) -> str:

@@ -11,6 +11,7 @@ from typing import Any
 
 from singa.engine.parts import Part, Spec
 from singa_cli.job import documentation
+from singa_cli.job.files import shipped_jobs
 from singa_cli.job.forms import (
     Block,
     Choice,
@@ -26,7 +27,6 @@ from singa_cli.job.forms import (
     keys_of,
     pick,
 )
-from singa_cli.job.loader import shipped_jobs
 from singa_cli.job.spec import Job
 from singa_cli.job.writing import brief
 
