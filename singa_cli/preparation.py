@@ -63,12 +63,17 @@ class Prepared:
         return self.plan.total_bytes + (inference.persistent_bytes if borrows else inference.total_bytes)
 
 
-def device_for(job: Job, workers: Workers = ALONE) -> Device:
-    """This worker's device, linked to the others'."""
+def device_for(job: Job, workers: Workers = ALONE, any_precision: bool = False) -> Device:
+    """This worker's device, linked to the others'.
+
+    With `any_precision`, a device that lacks the job's precision uses its own: a snapshot must be of use anywhere.
+    """
     options = DeviceOptions(job.precision, job.train.deterministic, job.train.winograd)
     try:
         device = open_device(job.device, options, workers.local_rank)
     except UserError as error:
+        if any_precision and error.key == ("precision",):
+            return device_for(job.model_copy(update={"precision": "auto"}), workers)
         error.key = error.key or ("device",)
         raise
     workers.connect(device)

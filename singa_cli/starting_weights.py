@@ -1,7 +1,8 @@
 """The weights that a new run starts from: the initializers', and those of `net.weights`."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -10,29 +11,50 @@ from singa.datasets.matching import listing
 from singa.datasets.split import Split
 from singa.engine.arrays import Array, Shape, Weights
 from singa.engine.errors import UserError, UserErrors
-from singa.engine.formats.snapshot import is_snapshot, read_snapshot
+from singa.engine.formats.snapshot import is_snapshot
 from singa.engine.formats.tensors import read_tensors
+from singa.engine.home import thread_count
 from singa.engine.parameters import Parameter
 from singa.engine.preprocessing import Preprocessing
 from singa.engine.trainer.step import Lesson
 from singa_cli import pretrained
-from singa_cli.runs.folder import resolve_snapshot
+from singa_cli.runs.folder import open_snapshot
+from singa_cli.trained import weights_of
 
 logger = logging.getLogger(__name__)
 
+MOST_THREADS = 4
 _KEY = ("net", "weights")
 
 
-def starting_weights(lesson: Lesson, parameters: Sequence[Parameter], train: Split) -> dict[str, Array]:
+def starting_weights(lesson: Lesson, parameters: Sequence[Parameter], train: Split) -> Weights:
+    """Threads run the initializers, so the caller can set up its device before it looks at a weight."""
     given = given_weights(lesson, parameters)
 
     def inputs(count: int) -> Array:
         return _as_the_net_sees(train, min(count, len(train)), lesson.data)
 
-    return {
-        parameter.name: given[parameter.name] if parameter.name in given else parameter.initial(lesson.seed, inputs)
-        for parameter in parameters
-    }
+    def start(parameter: Parameter) -> Array:
+        return given[parameter.name] if parameter.name in given else parameter.initial(lesson.seed, inputs)
+
+    threads = ThreadPoolExecutor(min(MOST_THREADS, thread_count()), "initializer")
+    weights = _Awaited({parameter.name: threads.submit(start, parameter) for parameter in parameters})
+    threads.shutdown(wait=False)
+    return weights
+
+
+class _Awaited(Mapping[str, Array]):
+    def __init__(self, futures: Mapping[str, Future[Array]]) -> None:
+        self._futures = futures
+
+    def __getitem__(self, name: str) -> Array:
+        return self._futures[name].result()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._futures)
+
+    def __len__(self) -> int:
+        return len(self._futures)
 
 
 def given_weights(lesson: Lesson, parameters: Sequence[Parameter]) -> Weights:
@@ -48,9 +70,11 @@ def given_weights(lesson: Lesson, parameters: Sequence[Parameter]) -> Weights:
 
 def _as_the_net_sees(train: Split, count: int, data: Preprocessing) -> Array:
     (samples,) = train.batches(count, range(count))
-    (top, left), (height, width, _), (scale, shift) = data.centre(), data.sample_shape, data.scale_and_shift()
-    pictures: Array = samples[:, top : top + height, left : left + width] * scale.astype(np.float32)
-    pictures += shift.astype(np.float32)
+    (top, left), (height, width, _) = data.centre(), data.sample_shape
+    # NumPy is several times quicker over whole rows than over each pixel's few channels.
+    scale, shift = (np.full(data.sample_shape[1:], each, np.float32) for each in data.scale_and_shift())
+    pictures: Array = samples[:, top : top + height, left : left + width] * scale
+    pictures += shift
     return pictures
 
 
@@ -60,14 +84,12 @@ def _read(location: str, shapes: Mapping[str, Shape]) -> tuple[Weights, tuple[st
 
     if location.startswith(pretrained.PREFIX):
         return read_tensors(pretrained.fetch_pretrained(location).weights)[0], None
-    path = resolve_snapshot(data_file(Path(location)))
+    path = data_file(Path(location))
     if path.is_file() and kind_of_weights(path):
         return read_singa_weights(path).for_net(shapes, location), None
-    if is_snapshot(path):
-        snapshot = read_snapshot(path)
-        # A slash marks what is no weight, such as the optimizer's state.
-        weights = {name: array for name, array in snapshot.tensors.items() if "/" not in name}
-        return weights, tuple(snapshot.facts["classes"])
+    if not path.is_file() or is_snapshot(path):
+        _, snapshot = open_snapshot(path)
+        return weights_of(snapshot), tuple(snapshot.facts["classes"])
     tensors, metadata = read_tensors(path)
     imported = imported_weights(path, tensors, metadata)
     return imported.for_net(shapes, location) if imported else tensors, None

@@ -13,7 +13,7 @@ from singa.datasets.dataset import Dataset, open_dataset, open_for_evaluation
 from singa.datasets.split import Split
 from singa.engine.arrays import Array, Weights
 from singa.engine.errors import UserError
-from singa.engine.formats.snapshot import read_snapshot
+from singa.engine.formats.snapshot import Snapshot
 from singa.engine.parameters import Parameter
 from singa.engine.trainer.evaluation import Evaluation
 from singa.engine.trainer.predictor import Inference, Predictor
@@ -21,7 +21,7 @@ from singa.engine.trainer.step import Lesson
 from singa_cli import plugins
 from singa_cli.job.spec import Job
 from singa_cli.preparation import device_for, lesson_of
-from singa_cli.runs.folder import RunFolder, resolve_snapshot
+from singa_cli.runs.folder import RunFolder, open_snapshot
 from singa_cli.runs.record import Record
 
 logger = logging.getLogger(__name__)
@@ -37,11 +37,9 @@ class Trained:
 
     @classmethod
     def open(cls, snapshot_or_run: Path) -> "Trained":
-        path = resolve_snapshot(snapshot_or_run)
-        snapshot = read_snapshot(path)
+        path, snapshot = open_snapshot(snapshot_or_run)
         record = Record.read(snapshot.facts, path)
-        weights = {name: array for name, array in snapshot.tensors.items() if "/" not in name}
-        return cls(path, record.parse_job(path), record, weights)
+        return cls(path, record.parse_job(path), record, weights_of(snapshot))
 
     @property
     def lesson(self) -> Lesson:
@@ -60,7 +58,7 @@ class Trained:
         """On the device that trained it, with its precision and batch size, a run's figures repeat exactly."""
         device = device_for(self.job.model_copy(update={"device": device_name or "auto", "precision": "auto"}))
         if device.name.partition(":")[0] == self.record.environment.get("device", "").partition(":")[0]:
-            device = device_for(self.job.model_copy(update={"device": device.name}))
+            device = device_for(self.job.model_copy(update={"device": device.name}), any_precision=True)
         workers = self.record.environment.get("workers", "1")
         share = math.ceil(self.record.batch_size / (max(1, int(workers)) if workers.isdecimal() else 1))
         batch_size = min(share, most_samples or share)
@@ -93,6 +91,11 @@ class Trained:
     def evaluate(self, split: Split, device_name: str | None = None) -> Evaluation:
         assert split.targets is not None
         return Evaluation(self.lesson, split_outputs(self.predictor(device_name), split), split.targets)
+
+
+def weights_of(snapshot: Snapshot) -> Weights:
+    """A slash in a name marks what is no weight, such as the optimizer's state."""
+    return {name: array for name, array in snapshot.tensors.items() if "/" not in name}
 
 
 def require_weights(path: Path, weights: Weights, parameters: Sequence[Parameter]) -> None:

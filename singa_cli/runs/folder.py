@@ -158,23 +158,19 @@ class RunFolder:
         return snapshot, record
 
 
-def resolve_snapshot(path: Path) -> Path:
-    """A file as it is; for a run folder its best snapshot, else its last, passing over any that is damaged."""
-    if not path.is_dir():
-        if not path.exists():
-            raise UserError(f"There is no file or run folder {path}.")
-        return path
+def open_snapshot(path: Path) -> tuple[Path, Snapshot]:
+    """A file as it is; of a run folder its best snapshot, else its last, passing over any that is damaged."""
+    if not path.exists():
+        raise UserError(f"There is no file or run folder {path}.")
     folder = RunFolder(path)
-    candidates = [file for file in (folder.best, folder.last, folder.previous) if file.exists()]
-    if not candidates:
+    files = [file for file in (folder.best, folder.last, folder.previous) if file.exists()] if path.is_dir() else [path]
+    if not files:
         raise UserError(f"{path} holds no snapshot. Give a run folder, such as runs/quickstart, or a snapshot file.")
-    for candidate, fallback in itertools.pairwise(candidates):
+    for file, fallback in itertools.pairwise(files):
         try:
-            read_snapshot(candidate)
+            return file, read_snapshot(file)
         except NewerFormatError:
             raise
         except UserError as error:
             logger.warning("%s Falling back to %s.", error, fallback.name)
-        else:
-            return candidate
-    return candidates[-1]
+    return files[-1], read_snapshot(files[-1])

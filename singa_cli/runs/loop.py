@@ -16,10 +16,9 @@ from singa.engine.trainer.predictor import Predictor
 from singa.engine.trainer.trainer import DivergedError, Trainer
 from singa_cli.preparation import Prepared
 from singa_cli.runs.events import Observer
-from singa_cli.runs.folder import RunFolder
 from singa_cli.runs.journal import Journal
 from singa_cli.runs.judging import has_stopped_early, judge
-from singa_cli.runs.log import MetricsLog, UnwrittenLog
+from singa_cli.runs.log import MetricsLog
 from singa_cli.runs.record import Record, Result
 from singa_cli.runs.saver import Saver
 from singa_cli.runs.signals import StopRequest
@@ -41,32 +40,32 @@ class TrainingLoop:
         self.evaluation: Evaluation | None = None
         """Of the snapshot that `singa eval` would load, if this process has evaluated that."""
 
-    def run(self, folder: RunFolder, stop: StopRequest, observer: Observer) -> None:
-        record, workers = self.record, self._workers
-        log = MetricsLog(folder.metrics, record.standing.log_lines) if workers.leads else UnwrittenLog()
+    def run(self, log: MetricsLog, saver: Saver, stop: StopRequest, observer: Observer) -> None:
+        """The last snapshot may still be on its way when this returns."""
+        record = self.record
         journal = Journal(self._prepared, log, record.standing, record.step, observer)
-        with Saver(folder, log) as saver:
-            # A signal may have cut an evaluation short, and a run of no steps has only this one.
-            if self._evaluation_is_due():
-                self._save(saver, journal, is_best=self._evaluate(journal, stop))
-            if stop.agree(workers) or has_stopped_early(self._job, record.standing):
-                return
-            bursts = self._trainer.run(
-                record.step, self._prepared.clock.total_steps, self._job.snapshot.every_steps, stop
-            )
-            with closing(bursts):
+        # A signal may have cut an evaluation short, and a run of no steps has only this one.
+        if self._evaluation_is_due():
+            self._save(saver, journal, is_best=self._evaluate(journal, stop))
+        if self._must_end(stop):
+            return
+        bursts = self._trainer.run(record.step, self._prepared.clock.total_steps, self._job.snapshot.every_steps, stop)
+        with closing(bursts):
+            mark = time.perf_counter()
+            for burst in bursts:
+                record.step = burst.steps.stop
+                journal.add_burst(burst, time.perf_counter() - mark)
+                is_best = self._evaluation_is_due() and self._evaluate(journal, stop)
                 mark = time.perf_counter()
-                for burst in bursts:
-                    record.step = burst.steps.stop
-                    journal.add_burst(burst, time.perf_counter() - mark)
-                    is_best = self._evaluation_is_due() and self._evaluate(journal, stop)
-                    mark = time.perf_counter()
-                    saver.check()
-                    ends = stop.agree(workers) or has_stopped_early(self._job, record.standing)
-                    if ends or is_best or self._save_is_due():
-                        self._save(saver, journal, is_best)
-                    if ends:
-                        break
+                saver.check()
+                ends = self._must_end(stop)
+                if ends or is_best or self._save_is_due():
+                    self._save(saver, journal, is_best)
+                if ends:
+                    break
+
+    def _must_end(self, stop: StopRequest) -> bool:
+        return stop.agree(self._workers) or has_stopped_early(self._job, self.record.standing)
 
     def _ends_epochs(self, count: int) -> bool:
         """Whether this step ends the run, or a multiple of `count` epochs."""

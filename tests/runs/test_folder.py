@@ -224,6 +224,7 @@ def test_run_goes_on_where_its_precision_is_missing(capsys):
     status, _, errors = train(capsys, "train.steps=4", "--device", device_or_skip("cpu").name, job=RUN)
     assert status == 0
     assert "precision bfloat16 is now float32" in errors
+    assert singa(capsys, "eval", RUN / "last.safetensors", "--device", "cpu")[0] == 0
     assert train(capsys, "precision=bfloat16", "--device", "cpu", "--restart")[0] == 2
 
 

@@ -1,0 +1,84 @@
+"""Everything that comes before a run's first step: its folder, its saved state, its device and its data."""
+
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from singa.datasets.builtin import Progress
+from singa.datasets.dataset import Dataset
+from singa.engine.arrays import Weights
+from singa.engine.cluster.workers import Workers
+from singa.engine.errors import UserError, UserErrors
+from singa.engine.formats.snapshot import read_facts
+from singa_cli.job.loader import LoadedJob
+from singa_cli.job.spec import Job
+from singa_cli.preparation import Prepared, check_before_download, device_for, open_job_data, prepare
+from singa_cli.runs.folder import RunFolder
+from singa_cli.runs.moving import relocated
+from singa_cli.runs.placing import claim_folder
+from singa_cli.runs.record import Record
+from singa_cli.runs.resuming import require_same_data
+
+
+@dataclass
+class OpenRun:
+    folder: RunFolder
+    dataset: Dataset
+    prepared: Prepared
+    saved: Record | None
+    """Of the snapshot to continue from. A new run has none."""
+    _tensors: Weights
+
+    def take_tensors(self) -> Weights:
+        """That snapshot's, for the leader. They are not kept, as the device will hold them."""
+        tensors, self._tensors = self._tensors, {}
+        return tensors
+
+
+def open_run(
+    loaded: LoadedJob, out: Path | None, restart: bool, progress: Progress | None, workers: Workers, held: ExitStack
+) -> OpenRun:
+    """Every worker calls this. `held` takes the folder's lock."""
+    job = _followed(loaded)
+    check_before_download(job)  # Even with the data at hand: opening a GPU takes longer than a mistake should cost.
+    folder = workers.lead(lambda: claim_folder(job, loaded.name, out or loaded.run_folder, restart, held))
+    saved, tensors = _saved_run(folder, restart, workers)
+    device = device_for(job, workers, any_precision=saved is not None)
+    dataset = _open_data(job, saved, folder, progress, workers)
+    return OpenRun(folder, dataset, prepare(job, dataset, device, workers), saved, tensors)
+
+
+def _followed(loaded: LoadedJob) -> Job:
+    """A run folder's job names the data where it was, and the two may have been moved since."""
+    for path in RunFolder(loaded.run_folder).snapshots() if loaded.run_folder else []:
+        with suppress(UserError):
+            return relocated(loaded.job, Record.read(read_facts(path), path).folder, path.parent)
+    return loaded.job
+
+
+def _saved_run(folder: RunFolder, restart: bool, workers: Workers) -> tuple[Record | None, Weights]:
+    """The record of the run to continue, if any, and for the leader its tensors."""
+    snapshot, record = (folder.newest_snapshot() if workers.leads and not restart else None) or (None, None)
+    return workers.lead(lambda: record), snapshot.tensors if snapshot else {}
+
+
+def _open_data(
+    job: Job, record: Record | None, folder: RunFolder, progress: Progress | None, workers: Workers
+) -> Dataset:
+    with workers.first_on_each_machine():
+        try:
+            dataset = open_job_data(job, record.preprocessing if record else None, progress)
+        except UserError as error:
+            if record is None or isinstance(error, UserErrors) or error.key[:1] != ("data",):
+                raise
+            advice = f"If the data has changed since the run in {folder.path} was saved, start anew with --restart."
+            raise UserError(f"{error}\n{advice}", error.key) from error
+    for rank, fingerprint in enumerate(fingerprints := workers.all_gather(dataset.fingerprint)):
+        if fingerprint != fingerprints[0]:
+            raise UserError(
+                f"Worker {rank} finds other data here than worker 0. Give each machine the same copy.",
+                ("data", "source"),
+            )
+    if record is not None:
+        require_same_data(record, dataset, folder)
+    return dataset
