@@ -32,6 +32,10 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, TypeError, Synt
 _UNSUPPORTED = (NotImplementedError, RuntimeError, OverflowError)
 
 
+class BadArchive(UserError):
+    """The file is at fault, and not the machine or its settings."""
+
+
 class Archive:
     def __init__(self, path: Path, packed: zipfile.ZipFile) -> None:
         self._path, self._packed = path, packed
@@ -46,7 +50,7 @@ class Archive:
     def _check_sizes(self) -> None:
         unpacked = sum(member.file_size for member in self._members.values())
         if unpacked > MOST_BYTES:
-            raise UserError(
+            raise BadArchive(
                 f"{self._path} unpacks to {unpacked / 2**30:.1f} GiB, and the limit is {MOST_BYTES // 2**30} GiB. "
                 "Store pictures as uint8, or as files in class folders, which are streamed."
             )
@@ -68,7 +72,7 @@ class Archive:
             read_header = npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0
             shape, by_columns, dtype = read_header(file)
             if dtype.hasobject:
-                raise UserError(
+                raise BadArchive(
                     f"{self._path}: {name!r} holds pickled Python objects, which singa never loads. Save it as "
                     "numbers or text of one shape, as with `.astype('float32')` or `.astype(str)`."
                 )
@@ -122,11 +126,11 @@ def open_archive(path: Path) -> Iterator[Archive]:
         with zipfile.ZipFile(path) as packed:
             yield Archive(path, packed)
     except (*_DAMAGE, *_UNSUPPORTED) as error:
-        raise UserError(
+        raise BadArchive(
             f"{path} is damaged or is not an .npz ({str(error)[:200] or 'it ends early'}). "
             "Copy it again, or write it with numpy.savez(FILE, x=samples, y=targets)."
         ) from error
     except OSError as error:
-        raise UserError(f"Could not read {path}: {error.strerror or error}.") from error
+        raise BadArchive(f"Could not read {path}: {error.strerror or error}.") from error
     except MemoryError as error:
         raise UserError(f"The arrays of {path} do not fit in this machine's memory.") from error

@@ -4,21 +4,20 @@ The file appears by a rename, so it is whole or absent, and every load verifies 
 """
 
 import logging
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from singa.datasets.arrays.archive import open_archive
+from singa.datasets.arrays.archive import BadArchive, open_archive
 from singa.datasets.builtin.catalogue import BuiltinSet, Progress
 from singa.datasets.builtin.formats import parse
 from singa.datasets.examples import SplitName
 from singa.engine.arrays import Array
-from singa.engine.errors import RunError, UserError
-from singa.engine.files import PARTIAL_SUFFIX, replacing
+from singa.engine.errors import RunError
+from singa.engine.files import PARTIAL_SUFFIX, exclusive, replacing
 from singa.engine.home import singa_home
 
 log = logging.getLogger(__name__)
@@ -84,41 +83,26 @@ def _read(chosen: BuiltinSet) -> dict[SplitName, Stored]:
 def _read_if_sound(chosen: BuiltinSet) -> dict[SplitName, Stored] | None:
     try:
         return _read(chosen)
-    except UserError as error:
-        if isinstance(error.__cause__, MemoryError):
-            raise
+    except BadArchive:
         return None
 
 
 @contextmanager
 def _only_writer(path: Path) -> Iterator[None]:
-    """Waits for any other process that is writing `path`. The system frees the lock of one that was killed."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        lock = path.with_name(f".{path.name}.lock").open("ab")
-    except OSError as error:
-        raise RunError(
-            f"Could not write in {path.parent}: {error.strerror or error}. Set SINGA_HOME to a folder of your own."
-        ) from error
-    with lock:
-        if _lock(lock.fileno(), path):
+    """Waits for any other writer of `path`. Without locks each downloads, and the rename keeps the file whole."""
+
+    def announce() -> None:
+        log.info("Waiting for another process that is fetching %s.", path.stem)
+
+    with ExitStack() as held:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            is_alone = held.enter_context(exclusive(path.with_name(f".{path.name}.lock"), announce))
+        except OSError as error:
+            raise RunError(
+                f"Could not write in {path.parent}: {error.strerror or error}. Set SINGA_HOME to a folder of your own."
+            ) from error
+        if is_alone:
             for leftover in path.parent.glob(f".{path.name}.*{PARTIAL_SUFFIX}"):
                 leftover.unlink(missing_ok=True)
         yield
-
-
-def _lock(descriptor: int, path: Path) -> bool:
-    """False where the system has no locks. Processes then each download, and the rename keeps the file whole."""
-    if sys.platform == "win32":
-        return False
-    import fcntl
-
-    try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            log.info("Waiting for another process that is fetching %s.", path.stem)
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-    except OSError:
-        return False
-    return True

@@ -220,6 +220,16 @@ def test_a_damaged_cache_is_mended(server, home, damage, caplog):
     assert stored_files(home) == ["mnist.npz"]
 
 
+def test_a_bad_setting_is_not_taken_for_a_damaged_cache(server, monkeypatch, caplog):
+    server.use("good")
+    assert_right()
+    monkeypatch.setattr("singa.datasets.arrays.archive.THREAD_PIECE_BYTES", 1000)
+    monkeypatch.setenv("SINGA_THREADS", "many")
+    with pytest.raises(UserError, match="SINGA_THREADS is 'many'"):
+        assert_right()
+    assert "is damaged" not in caplog.text
+
+
 def test_only_one_of_several_processes_downloads(server):
     server.use("good")
     code = (
