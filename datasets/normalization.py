@@ -3,17 +3,15 @@
 import json
 import math
 from collections.abc import Iterable
-from contextlib import suppress
 
 import numpy as np
 
 from singa.datasets.examples import ArraySamples, Samples
+from singa.datasets.memos import Memo
 from singa.datasets.spec import Normalization
 from singa.datasets.split import stored_batches
 from singa.engine.arrays import Array
-from singa.engine.errors import RunError, UserError
-from singa.engine.files import replacing
-from singa.engine.home import singa_home
+from singa.engine.errors import UserError
 
 Moments = tuple[tuple[float, ...], tuple[float, ...]]
 """Means and deviations."""
@@ -43,14 +41,14 @@ def measured_moments(samples: Samples, rows: Array, divisor: float, identity: st
     size = math.prod(samples.shape)
     is_decoded = len(samples.shape) == 3 and not isinstance(samples, ArraySamples)
     count = min(len(rows), max(1, MOST_VALUES // size), MOST_DECODED if is_decoded else len(rows))
-    is_slow = count * size >= WORTH_CACHING
-    if is_slow and (cached := _recall(identity, samples.shape[-1])):
+    is_slow, memo = count * size >= WORTH_CACHING, Memo("moments", identity)
+    if is_slow and (cached := _recall(memo, samples.shape[-1])):
         return cached
     blocks = stored_batches(samples, rows[np.arange(count) * len(rows) // count], max(1, BLOCK_VALUES // size))
     is_bytes = samples.dtype == "uint8"
     moments = _finish(*(_byte_moments(blocks) if is_bytes else _float_moments(blocks)), divisor)
     if is_slow:
-        _remember(identity, moments)
+        memo.write(json.dumps(moments))
     return moments
 
 
@@ -91,18 +89,10 @@ def _finish(mean: Array, variance: Array, divisor: float) -> Moments:
     return tuple((mean / divisor).tolist()), tuple(np.where(varies, deviation / divisor, 1).tolist())
 
 
-def _recall(identity: str, channels: int) -> Moments | None:
+def _recall(memo: Memo, channels: int) -> Moments | None:
     try:
-        mean, std = np.array(json.loads((singa_home() / "moments" / f"{identity}.json").read_bytes()), np.float64)
-    except (OSError, ValueError, TypeError):
+        mean, std = np.array(json.loads(memo.read()), np.float64)
+    except (ValueError, TypeError):
         return None
     is_sound = mean.shape == (channels,) and np.isfinite([mean, std]).all() and (std > 0).all()
     return (tuple(mean.tolist()), tuple(std.tolist())) if is_sound else None
-
-
-def _remember(identity: str, moments: Moments) -> None:
-    folder = singa_home() / "moments"
-    with suppress(OSError, RunError):  # A cache that cannot be written only costs time.
-        folder.mkdir(parents=True, exist_ok=True)
-        with replacing(folder / f"{identity}.json") as file:
-            file.write(json.dumps(moments).encode())

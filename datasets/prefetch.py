@@ -1,15 +1,18 @@
 """Decoding in threads, a bounded way ahead of whoever consumes the results."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
+
+import numpy as np
 
 from singa.engine.arrays import Array
 from singa.engine.home import thread_count
 
 Item = TypeVar("Item")
+Result = TypeVar("Result")
 Task = Callable[[], None]
 
 ITEMS_AHEAD = 2
@@ -17,7 +20,7 @@ SAMPLES_PER_TASK = 4
 """Few, so that threads share a small batch evenly and a stop is prompt."""
 
 
-def filling(rows: Array, load: Callable[[int], Array]) -> list[Task]:
+def filling(rows: Array, load: Callable[[int], object]) -> list[Task]:
     """Tasks that together set each `rows[i]` to `load(i)`."""
 
     def fill(start: int) -> None:
@@ -47,3 +50,15 @@ def when_ready(orders: Iterable[tuple[Item, Sequence[Task]]]) -> Generator[Item,
             yield oldest()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def map_in_threads(function: Callable[[int], Result], indices: Sequence[int]) -> Iterator[Result]:
+    """The results in order. `Executor.map` would queue a task for every index at once."""
+
+    def order(block: Sequence[int]) -> tuple[Array, list[Task]]:
+        results = np.empty(len(block), object)
+        return results, filling(results, lambda place: function(block[place]))
+
+    size = 4 * SAMPLES_PER_TASK * thread_count()
+    for results in when_ready(order(indices[start : start + size]) for start in range(0, len(indices), size)):
+        yield from results

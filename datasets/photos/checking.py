@@ -5,17 +5,16 @@ import logging
 import os
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import PIL
 from pydantic import ValidationError
 
+from singa.datasets.memos import Memo
 from singa.datasets.photos.decoding import BadPhoto
 from singa.datasets.photos.samples import PhotoSamples
-from singa.datasets.photos.threads import map_blocks
-from singa.engine.errors import RunError
-from singa.engine.files import replacing
-from singa.engine.home import singa_home
+from singa.datasets.prefetch import map_in_threads
 from singa.engine.parts import Spec
 
 logger = logging.getLogger(__name__)
@@ -35,38 +34,40 @@ class Verdict(Spec):
 def check(samples: PhotoSamples) -> Verdict:
     if len(samples.paths) < REMEMBER_FROM:
         return _decode_all(samples)
-    record = _record_path(samples)
-    with suppress(OSError, ValidationError):
-        return Verdict.model_validate_json(record.read_bytes())
+    memo = Memo("checked-photos", _identity(samples))
+    with suppress(ValidationError):
+        verdict = Verdict.model_validate_json(memo.read())
+        # A share that was away, or a lack of descriptors, makes a file bad only for a while.
+        if all(_examine(samples, index) == reason for index, reason in verdict.faults.items()):
+            return verdict
     verdict = _decode_all(samples)
-    with suppress(OSError, RunError):  # A cache folder that is full or read-only costs only time.
-        record.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(record) as file:
-            file.write(verdict.model_dump_json().encode())
+    memo.write(verdict.model_dump_json())
     return verdict
 
 
-def _record_path(samples: PhotoSamples) -> Path:
+def _identity(samples: PhotoSamples) -> str:
     state = hashlib.sha256(f"{PIL.__version__} {samples.paths.root.resolve()}".encode(errors="replace"))
     for path in samples.paths:
         state.update(path.encode(errors="replace"))
         with suppress(OSError):
             status = os.stat(path)  # noqa: PTH116
             state.update(f" {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}\n".encode())
-    return singa_home() / "checked-photos" / f"{state.hexdigest()[:32]}.json"
+    return state.hexdigest()[:32]
+
+
+def _examine(samples: PhotoSamples, index: int) -> bytes | str:
+    """A sound file's digest, or why the file is bad."""
+    try:
+        samples.read(index)
+        return hashlib.sha256(Path(samples.paths[index]).read_bytes()).digest()
+    except (BadPhoto, OSError) as error:
+        return str(error)
 
 
 def _decode_all(samples: PhotoSamples) -> Verdict:
-    def examine(index: int) -> bytes | str:
-        try:
-            samples.read(index)
-            return hashlib.sha256(Path(samples.paths[index]).read_bytes()).digest()
-        except (BadPhoto, OSError) as error:
-            return str(error)
-
     state, faults = hashlib.sha256(), {}
     count, last_notice = len(samples.paths), time.monotonic()
-    for index, outcome in enumerate(map_blocks(examine, range(count))):
+    for index, outcome in enumerate(map_in_threads(partial(_examine, samples), range(count))):
         if isinstance(outcome, str):
             faults[index] = outcome
         else:

@@ -10,7 +10,7 @@ from singa.datasets.examples import Region, Samples
 from singa.datasets.photos.decoding import BadPhoto, decode, pixels
 from singa.datasets.photos.index import PathIndex
 from singa.datasets.photos.rule import ResizeRule
-from singa.datasets.photos.threads import map_blocks
+from singa.datasets.prefetch import map_in_threads
 from singa.engine.arrays import Array
 from singa.engine.errors import RunError, UserError
 
@@ -60,7 +60,7 @@ class PhotoSamples(Samples):
     def array(self) -> Array | None:
         if len(self._cache) < len(self.paths):
             return None
-        for _ in map_blocks(self.load, np.flatnonzero(~self._cached).tolist()):
+        for _ in map_in_threads(self.load, np.flatnonzero(~self._cached).tolist()):
             pass
         return self._cache
 

@@ -83,6 +83,19 @@ def test_a_check_is_remembered_until_a_file_changes(make, read, decoded, monkeyp
             read(root / "set")
 
 
+def test_a_passing_fault_is_not_remembered(make, read, monkeypatch):
+    def away(path, rule):
+        raise samples.BadPhoto("Input/output error")
+
+    monkeypatch.setattr(checking, "REMEMBER_FROM", 1)
+    root = make(*NAMES)
+    with monkeypatch.context() as outage:
+        outage.setattr(samples, "pixels", away)
+        with pytest.raises(UserError, match="Input/output error"):
+            read(root / "set")
+    assert len(read(root / "set")["train"]) == 6
+
+
 def test_a_file_that_goes_during_a_run_is_named(make, read, monkeypatch):
     monkeypatch.setenv("SINGA_PHOTO_CACHE_MB", "0")
     root = make(*NAMES)
