@@ -6,11 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Self
 
-from rich.console import Group
-from rich.live import Live
-from rich.progress_bar import ProgressBar
-from rich.table import Table
-
+from singa.engine.errors import counted
 from singa.engine.metrics import is_share
 from singa_cli import terminal
 from singa_cli.runs.events import Evaluated, Event, Progressed, Started
@@ -27,16 +23,16 @@ def format_metrics(metrics: Mapping[str, float]) -> str:
 
 class TrainingDisplay:
     def __init__(self) -> None:
-        self._live: Live | None = None
+        self._bar: _Bar | None = None
         self._shown_at = time.monotonic()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._live is not None:
+        if self._bar is not None:
             with suppress(OSError):
-                self._live.stop()
+                self._bar.stop()
 
     def __call__(self, event: Event) -> None:
         # A terminal that has gone away must not stop the run from saving.
@@ -52,14 +48,12 @@ class TrainingDisplay:
     def _start(self, event: Started) -> None:
         self._clock = event.clock
         terminal.notice(
-            f"Training {event.parameters:,} parameters on {event.samples:,} samples "
-            f"for {event.clock.total_steps:,} steps.\n"
+            f"Training {counted(event.parameters, 'parameter')} on {counted(event.samples, 'sample')} "
+            f"for {counted(event.clock.total_steps, 'step')}.\n"
             f"Device {event.device}, {event.precision}. Run folder {event.folder}."
         )
-        if terminal.progress().is_terminal:
-            # Frames are drawn between bursts, as a drawing thread would take time from the kernels.
-            self._live = Live(console=terminal.progress(), auto_refresh=False, transient=True, redirect_stdout=False)
-            self._live.start()
+        if terminal.is_watched():
+            self._bar = _Bar()
 
     def _progress(self, event: Progressed) -> None:
         clock, since = self._clock, time.monotonic() - self._shown_at
@@ -71,16 +65,34 @@ class TrainingDisplay:
         waiting = f"  waited for data {event.waiting_share:.0%}" if event.waiting_share >= NOTABLE_WAITING_SHARE else ""
         if event.ends_epoch:
             terminal.notice(f"{where}  {figures}  {speed}{waiting}")
-        elif self._live is None and since >= SECONDS_BETWEEN_LINES:
+        elif self._bar is None and since >= SECONDS_BETWEEN_LINES:
             terminal.notice(f"{where}  step {event.step:,}/{clock.total_steps:,}  {figures}  {speed}{waiting}  {left}")
-        elif self._live is not None and since >= SECONDS_BETWEEN_FRAMES:
-            line = Table.grid(padding=(0, 2), expand=True)
-            for ratio in (None, 1, None):
-                line.add_column(ratio=ratio, no_wrap=True)
-            line.add_row(
-                where, ProgressBar(clock.total_steps, event.step), f"{event.step / clock.total_steps:.0%}  {left}"
-            )
-            self._live.update(Group(line, terminal.safe(f"{figures}  {speed}{waiting}")), refresh=True)
+        elif self._bar is not None and since >= SECONDS_BETWEEN_FRAMES:
+            self._bar.draw(where, event.step / clock.total_steps, left, f"{figures}  {speed}{waiting}")
         else:
             return
         self._shown_at = time.monotonic()
+
+
+class _Bar:
+    """Frames are drawn between bursts of steps, as a drawing thread would take time from the kernels."""
+
+    def __init__(self) -> None:
+        from rich.live import Live
+
+        self._live = Live(console=terminal.progress(), auto_refresh=False, transient=True, redirect_stdout=False)
+        self._live.start()
+
+    def draw(self, where: str, share: float, left: str, figures: str) -> None:
+        from rich.console import Group
+        from rich.progress_bar import ProgressBar
+        from rich.table import Table
+
+        line = Table.grid(padding=(0, 2), expand=True)
+        for ratio in (None, 1, None):
+            line.add_column(ratio=ratio, no_wrap=True)
+        line.add_row(where, ProgressBar(1, share), f"{share:.0%}  {left}")
+        self._live.update(Group(line, terminal.safe(figures)), refresh=True)
+
+    def stop(self) -> None:
+        self._live.stop()

@@ -1,5 +1,6 @@
 """The `singa` command: finds the subcommand, and turns errors into one message and an exit status."""
 
+import functools
 import importlib
 import io
 import os
@@ -10,7 +11,7 @@ from collections.abc import Sequence
 import click
 
 from singa.engine.errors import SingaError, UserError, suggest
-from singa_cli import __version__, commands, terminal
+from singa_cli import __version__, commands, startup, terminal
 
 _FAILED = 1
 _MISTAKE = 2
@@ -41,6 +42,7 @@ class _Commands(click.Group):
         return super().resolve_command(ctx, args)
 
 
+@functools.cache
 def _command_modules() -> dict[str, str]:
     """A command that is a Python keyword lives in a module with a trailing underscore."""
     names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
@@ -59,8 +61,7 @@ def group(context: click.Context) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs one command line, and returns its exit status."""
-    # OpenBLAS reads this when NumPy loads it. Its idle threads spin, on the cores that our kernels need.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    startup.set_environment()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

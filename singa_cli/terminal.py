@@ -1,8 +1,6 @@
-"""Results go to stdout and progress to stderr, with escape codes only on a terminal. rich loads on first use."""
+"""Results go to stdout and progress to stderr, with escape codes only on a terminal. rich loads only for one."""
 
-import errno
 import functools
-import json
 import math
 import os
 import re
@@ -20,28 +18,27 @@ _COLUMN_GAP = "  "
 _NARROWEST_WRAP = 24
 
 
+def is_watched() -> bool:
+    """Whether stderr is a terminal."""
+    # A live display swaps sys.stderr for a proxy.
+    return getattr(sys.stderr, "rich_proxied_file", sys.stderr).isatty()
+
+
 def results() -> "Console":
-    """The console on stdout. Like `progress`, it reads no markup in strings: style with `rich.text.Text`."""
-    return _console(False, sys.stdout.isatty())
+    """The console for a terminal on stdout. Like `progress`, it reads no markup: style with `rich.text.Text`."""
+    return _console(stderr=False)
 
 
 def progress() -> "Console":
-    """The console on stderr. Give it to any live display, so that notices appear above the display."""
-    # A live display swaps sys.stderr for a proxy.
-    return _console(True, getattr(sys.stderr, "rich_proxied_file", sys.stderr).isatty())
+    """The console for a terminal on stderr. Give it to any live display, so that notices appear above the display."""
+    return _console(stderr=True)
 
 
 @functools.cache
-def _console(stderr: bool, on_terminal: bool) -> "Console":
+def _console(stderr: bool) -> "Console":
     from rich.console import Console
 
-    class PlainConsole(Console):
-        def on_broken_pipe(self) -> None:
-            """rich would end the process here. The caller may have a run to save first."""
-            self.quiet = True
-            raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE))
-
-    return PlainConsole(stderr=stderr, force_terminal=on_terminal, markup=False, emoji=False, highlight=False)
+    return Console(stderr=stderr, force_terminal=True, markup=False, emoji=False, highlight=False)
 
 
 def safe(text: object) -> str:
@@ -65,14 +62,19 @@ def print_text(text: str = "") -> None:
 
 def notice(message: str, label: str = "", style: str = "") -> None:
     """Lines on stderr, made safe and never wrapped. `style` is the label's."""
-    from rich.text import Text
+    head, lines = f"{label}: " if label else "", _safe_lines(message)
+    if is_watched():
+        from rich.text import Text
 
-    line = Text.assemble((f"{label}: " if label else "", style), _safe_lines(message))
-    progress().print(line, soft_wrap=True)
+        progress().print(Text.assemble((head, style), lines), soft_wrap=True)
+    else:
+        print(head + lines, file=sys.stderr, flush=True)
 
 
 def print_json(document: object) -> None:
     """One strict JSON document on stdout. Paths become text, arrays lists, and non-finite numbers null."""
+    import json
+
     sys.stdout.write(json.dumps(_plain(document), indent=2, allow_nan=False) + "\n")
 
 
@@ -97,23 +99,19 @@ def print_table(headings: Sequence[str] | None, rows: Iterable[Sequence[object]]
 
     table = [[safe(cell) for cell in row] for row in ([headings, *rows] if headings else rows)]
     widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
+    indent = sum(width + len(_COLUMN_GAP) for width in widths[:-1])
+    room = results().width - indent if sys.stdout.isatty() else None
     for number, row in enumerate(table):
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
         cells = [gaps[place] + cell if place in right else cell + gaps[place] for place, cell in enumerate(row)]
-        line = _wrap_last(cells, indent=sum(widths[:-1]) + len(_COLUMN_GAP) * (len(widths) - 1))
-        if headings and number == 0 and results().is_terminal:
+        if room is not None and _NARROWEST_WRAP <= room < len(cells[-1].rstrip()):
+            pieces = textwrap.wrap(cells[-1], room, break_long_words=False, break_on_hyphens=False)
+            cells[-1] = ("\n" + " " * indent).join(pieces)
+        line = _COLUMN_GAP.join(cells).rstrip()
+        if headings and number == 0 and room is not None:
             results().print(line, style="bold", soft_wrap=True)
         else:
             sys.stdout.write(line + "\n")
-
-
-def _wrap_last(cells: Sequence[str], indent: int) -> str:
-    *first, last = cells
-    room = results().width - indent
-    if results().is_terminal and _NARROWEST_WRAP <= room < len(last.rstrip()):
-        pieces = textwrap.wrap(last, room, break_long_words=False, break_on_hyphens=False)
-        last = ("\n" + " " * indent).join(pieces)
-    return _COLUMN_GAP.join([*first, last]).rstrip()
 
 
 def format_count(count: float) -> str:

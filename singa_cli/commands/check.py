@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from singa_cli import terminal
+from singa_cli import startup, terminal
 from singa_cli.options import device_option, json_option, plugin_option
 
 if TYPE_CHECKING:
@@ -22,10 +22,11 @@ def command(job: str, overrides: tuple[str, ...], device: str | None, as_json: b
 
     Nothing is trained, and no built-in set is downloaded.
     """
-    from dataclasses import asdict
+    with startup.importing():
+        from dataclasses import asdict
 
-    from singa_cli.checking import check
-    from singa_cli.job.loader import load_job
+        from singa_cli.checking import check
+        from singa_cli.job.loader import load_job
 
     summary = check(load_job(job, overrides, device))
     if as_json:

@@ -1,7 +1,5 @@
-"""`singa download`, and the progress display that any command uses when it has to download."""
+"""`singa download`."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +10,7 @@ from singa_cli import terminal
 from singa_cli.options import json_option
 
 if TYPE_CHECKING:
-    from singa.datasets.builtin import BuiltinSet, Progress
+    from singa.datasets.builtin import BuiltinSet
 
 
 def _complete_name(_context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
@@ -45,6 +43,7 @@ def command(name: str, mirror: str | None, copy: Path | None, as_json: bool) -> 
         raise UserError(f"There is no file or folder {copy}. For a web address, use --mirror.")
 
     from singa.datasets.builtin.cache import install, path_of
+    from singa_cli.download_display import download_progress
 
     with download_progress() as progress:
         is_new = install(chosen, mirror, copy, progress)
@@ -67,51 +66,3 @@ def _named_set(name: str) -> "BuiltinSet":
     if known := spelt(name, SETS):
         return SETS[known]
     raise UserError(f"There is no built-in set {name!r}.{suggest(name, SETS)} The sets are {', '.join(SETS)}.")
-
-
-@contextmanager
-def download_progress() -> Iterator["Progress"]:
-    """A bar for each file on a terminal, and a line for each quarter elsewhere. Nothing shows until bytes arrive."""
-    with ExitStack() as stack:
-        display: Progress | None = None
-
-        def report(name: str, done: int, total: int) -> None:
-            nonlocal display
-            if display is None:
-                display = stack.enter_context(_bars()) if terminal.progress().is_terminal else _lines()
-            display(name, done, total)
-
-        yield report
-
-
-@contextmanager
-def _bars() -> Iterator["Progress"]:
-    from rich import progress
-
-    columns = (
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
-        progress.DownloadColumn(binary_units=True),
-        progress.TransferSpeedColumn(),
-        progress.TimeRemainingColumn(elapsed_when_finished=True),
-    )
-    tasks: dict[str, progress.TaskID] = {}
-    with progress.Progress(*columns, console=terminal.progress(), redirect_stdout=False) as bars:
-
-        def report(name: str, done: int, total: int) -> None:
-            if name not in tasks:
-                tasks[name] = bars.add_task(name)
-            bars.update(tasks[name], completed=done, total=total)
-
-        yield report
-
-
-def _lines() -> "Progress":
-    quarters: dict[str, int] = {}
-
-    def report(name: str, done: int, total: int) -> None:
-        if quarters.get(name) != (quarter := 4 * done // total):
-            quarters[name] = quarter
-            terminal.notice(f"Downloading {name}: {terminal.format_bytes(done)} of {terminal.format_bytes(total)}")
-
-    return report

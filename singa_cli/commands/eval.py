@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from singa_cli import terminal
+from singa.engine.errors import counted
+from singa_cli import startup, terminal
 from singa_cli.options import device_option, json_option, plugin_option
 
 if TYPE_CHECKING:
@@ -29,8 +30,9 @@ def command(
 
     SNAPSHOT is a file or a run folder. The default data is the split that training reported on.
     """
-    from singa_cli.commands.download import download_progress
-    from singa_cli.evaluating import evaluate
+    with startup.importing():
+        from singa_cli.download_display import download_progress
+        from singa_cli.evaluating import evaluate
 
     with download_progress() as progress:
         result = evaluate(snapshot, data, split, device, progress, single_view)
@@ -44,7 +46,7 @@ def _print(result: "EvaluationResult") -> None:
     from singa_cli.display import format_metrics
 
     terminal.print_text(f"{result.split}  {format_metrics(result.metrics)}")
-    terminal.print_text(f"{result.samples:,} samples; snapshot {result.snapshot} (step {result.step:,})")
+    terminal.print_text(f"{counted(result.samples, 'sample')}; snapshot {result.snapshot} (step {result.step:,})")
     if result.per_class is None:
         return
     terminal.print_text()

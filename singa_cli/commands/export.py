@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from singa_cli import terminal
+from singa_cli import startup, terminal
 from singa_cli.options import json_option, plugin_option
 
 
@@ -25,7 +25,8 @@ def command(snapshot: Path, output: Path, format_name: str | None, as_json: bool
     SNAPSHOT is a file or a run folder. onnx is the whole net, with its normalisation. safetensors is the weights
     alone, as PyTorch lays them out, and singa is the same for Apache SINGA.
     """
-    from singa_cli.exporting import export
+    with startup.importing():
+        from singa_cli.exporting import export
 
     result = export(snapshot, output, format_name)
     if as_json:

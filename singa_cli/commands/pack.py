@@ -34,7 +34,7 @@ def command(
     """
     from singa.datasets.records.packing import contents_of, write_binfile, write_csv
     from singa.engine.arrays import channels_first
-    from singa_cli.commands.download import download_progress
+    from singa_cli.download_display import download_progress
     from singa_cli.job.writing import one_line
     from singa_cli.outputs import prepare_output
 

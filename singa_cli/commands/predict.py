@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from singa_cli import terminal
+from singa.engine.errors import counted
+from singa_cli import startup, terminal
 from singa_cli.options import device_option, json_option, plugin_option
 
 if TYPE_CHECKING:
@@ -27,15 +28,16 @@ def command(
 
     SNAPSHOT is a file or a run folder. Each INPUT is a photo, a folder of photos, a table or an .npz.
     """
-    from singa_cli.commands.download import download_progress
-    from singa_cli.predicting import predict
+    with startup.importing():
+        from singa_cli.download_display import download_progress
+        from singa_cli.predicting import predict
 
     with download_progress() as progress:
         predictions = predict(snapshot, inputs, top, device, progress, output)
     if as_json:
         terminal.print_json(list(map(_document, predictions)))
     elif output is not None:
-        terminal.print_text(f"Wrote {len(predictions):,} prediction{'s' * (len(predictions) > 1)} to {output}")
+        terminal.print_text(f"Wrote {counted(len(predictions), 'prediction')} to {output}")
     else:
         terminal.print_table(None, [(each.input, _answer(each, ranked=top is not None)) for each in predictions])
 

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from singa_cli import terminal
+from singa.engine.errors import counted
+from singa_cli import startup, terminal
 from singa_cli.cluster.command import WorkersCommand, workers_option
 from singa_cli.options import device_option, json_option, plugin_option
 
@@ -35,12 +36,13 @@ def command(
 
     JOB is a YAML file, a shipped job's name or a run folder. KEY=VALUE changes one key, as in train.epochs=5.
     """
-    from dataclasses import asdict
+    with startup.importing():
+        from dataclasses import asdict
 
-    from singa_cli.cluster.running import train_on_workers
-    from singa_cli.commands.download import download_progress
-    from singa_cli.display import TrainingDisplay
-    from singa_cli.job.loader import load_job
+        from singa_cli.cluster.running import train_on_workers
+        from singa_cli.display import TrainingDisplay
+        from singa_cli.download_display import download_progress
+        from singa_cli.job.loader import load_job
 
     loaded = load_job(job, overrides, device)
     with download_progress() as progress, TrainingDisplay() as display:
@@ -60,9 +62,8 @@ def _print(result: "TrainingResult") -> None:
     if result.metrics:
         terminal.print_text(f"{result.split}  {format_metrics(result.metrics)}")
     speed = f" at {result.samples_per_second:,.0f} samples/s" if result.step else ""
-    terminal.print_text(
-        f"{result.step:,} steps in {terminal.format_duration(result.seconds)}{speed} on {result.device}"
-    )
+    steps, seconds = counted(result.step, "step"), terminal.format_duration(result.seconds)
+    terminal.print_text(f"{steps} in {seconds}{speed} on {result.device}")
     if result.snapshot is not None:
         terminal.print_text(f"snapshot {result.snapshot} (step {result.snapshot_step:,})")
 

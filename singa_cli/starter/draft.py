@@ -7,8 +7,8 @@ import numpy as np
 
 from singa.datasets.examples import Answers
 from singa.datasets.spec import DataSpec
-from singa.datasets.tables.text import counted, quoted, some
-from singa.engine.errors import UserError
+from singa.datasets.tables.text import quoted, some
+from singa.engine.errors import UserError, counted
 from singa.engine.preprocessing import Task
 from singa_cli.job.writing import dump
 

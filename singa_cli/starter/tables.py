@@ -11,8 +11,8 @@ from singa.datasets.tables.cells import Cells
 from singa.datasets.tables.features import Category, Number
 from singa.datasets.tables.roles import role_of
 from singa.datasets.tables.sheet import read_sheet
-from singa.datasets.tables.text import counted, loose, quoted, some
-from singa.engine.errors import UserError
+from singa.datasets.tables.text import loose, quoted, some
+from singa.engine.errors import UserError, counted
 from singa_cli.starter.draft import Draft
 from singa_cli.starter.nets import use_dense_layers
 

@@ -15,10 +15,13 @@ import pytest
 from rich.live import Live
 
 from singa.engine.errors import RunError, UserError, UserErrors
-from singa_cli import __version__, terminal
+from singa.engine.updater.schedules import Clock
+from singa_cli import __version__, display, terminal
 from singa_cli.commands import devices
 from singa_cli.main import main
 from singa_cli.options import device_option
+from singa_cli.runs.events import Progressed, Started
+from support.training import write_job, write_pictures
 
 
 @pytest.fixture
@@ -45,8 +48,30 @@ def test_help_loads_nothing_heavy(tmp_path):
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, env=environment, cwd=tmp_path)
     *page, modules, threads = done.stdout.splitlines()
     assert {"devices", "list", "schema"} <= {line.split()[0] for line in page if line.strip()}
-    assert not {"numpy", "pydantic", "rich", "cupy", "yaml", "PIL"} & set(modules.split())
+    assert not {"numpy", "pydantic", "rich", "cupy", "yaml", "PIL", "logging"} & set(modules.split())
     assert threads == "1"
+
+
+def test_training_into_a_log_needs_no_rich_and_leaves_the_collector_on(tmp_path):
+    write_pictures(tmp_path / "data.npz")
+    write_job(tmp_path / "job.yaml", train={"steps": 1}, log={"report": False, "tensorboard": False})
+    script = (
+        "import gc, sys; from singa_cli.main import main; main(['train', 'job.yaml']);"
+        "print('rich' in sys.modules, gc.isenabled())"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, cwd=tmp_path)
+    assert done.stdout.splitlines()[-1] == "False True"
+    assert "for 1 step." in done.stderr
+
+
+def test_training_on_a_terminal_draws_a_bar(monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys, "stderr", screen := Screen())
+    monkeypatch.setattr(display, "SECONDS_BETWEEN_FRAMES", 0)
+    with display.TrainingDisplay() as show:
+        show(Started(Path("run"), "cpu", "float32", 10, 80, 0, Clock(10, 40)))
+        show(Progressed(15, {"loss": 0.5}, 0.1, 1200, 65, 0, ends_epoch=False))
+    assert all(words in screen.getvalue() for words in ("epoch 2/4", "━", "38%  1m 05s left", "1,200 samples/s"))
 
 
 def test_version_and_bare_command(capsys):
