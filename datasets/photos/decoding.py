@@ -7,6 +7,8 @@ from functools import cache
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL.ImageFile import ImageFile
+from PIL.TiffImagePlugin import TiffImageFile
 
 from singa.datasets.examples import Region
 from singa.datasets.photos.rule import BACKGROUND, PADDING, ResizeRule
@@ -27,6 +29,7 @@ _TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 _SIDEWAYS = (5, 6, 7, 8)
+_TIFF_YCBCR = 6
 # JPEG's own reduction is coarse, so the last factor of two is left to the resampling filter.
 _DRAFT_MARGIN = 2
 
@@ -41,7 +44,8 @@ class BadPhoto(Exception):
 
 def decode(path: str, rule: ResizeRule, region: Region | None = None) -> Image.Image:
     """The photo upright, opaque and at the rule's size. A region of it, if given, is stretched to that size."""
-    with _opened(path) as photo:
+    with _opened(path) as stored:
+        photo = _as_ycbcr(stored) if _is_mistaken_for_rgb(stored) else stored
         orientation = _orientation(photo)
         width, height = photo.size[:: -1 if orientation in _SIDEWAYS else 1]
         box, size = (region(width, height), rule.size) if region else rule.place(width, height)
@@ -70,10 +74,11 @@ def photo_size(path: str) -> tuple[int, int] | None:
 
 
 @contextmanager
-def _opened(path: str) -> Iterator[Image.Image]:
+def _opened(path: str) -> Iterator[ImageFile]:
     too_large = f"it has over {MOST_PIXELS // 10**6} million pixels; scale it down"
     try:
-        with Image.open(path, formats=_readable_formats()) as photo:
+        # Given a name, Pillow would map an uncompressed file, and scramble a TIFF that lies on its side.
+        with open(path, "rb") as file, Image.open(file, formats=_readable_formats()) as photo:  # noqa: PTH123
             if photo.width * photo.height > MOST_PIXELS:
                 raise BadPhoto(too_large)
             yield photo
@@ -103,6 +108,20 @@ def _what_it_is(path: str) -> str:
     if start.startswith(b"version https://git-lfs"):
         return "it is a Git LFS pointer; run `git lfs pull`"
     return "it is not a picture in a known format"
+
+
+def _is_mistaken_for_rgb(photo: ImageFile) -> bool:
+    """Before version 13, Pillow takes an uncompressed YCbCr TIFF for RGB with a fourth byte."""
+    if not isinstance(photo, TiffImageFile) or photo.mode != "RGB" or photo.use_load_libtiff:
+        return False
+    return bool(photo.tag_v2.get(ExifTags.Base.PhotometricInterpretation) == _TIFF_YCBCR)
+
+
+def _as_ycbcr(photo: ImageFile) -> Image.Image:
+    for place, tile in enumerate(photo.tile):
+        assert isinstance(tile.args, tuple)
+        photo.tile[place] = tile._replace(args=(tile.args[0].removesuffix("X"), *tile.args[1:]))
+    return Image.merge("YCbCr", photo.split())
 
 
 def _orientation(photo: Image.Image) -> int:

@@ -56,6 +56,14 @@ def test_photos_come_upright(orientation, format, save):
     assert_near(pixels(path, ResizeRule(height=8, width=16, fit="pad")), scene(128, 64).resize((16, 8), 2), 8)
 
 
+@pytest.mark.parametrize("compression", ["raw", "tiff_lzw"])
+@pytest.mark.parametrize("mode", ["L", "P", "RGBA", "CMYK", "YCbCr"])
+def test_a_tiff_on_its_side_comes_upright_in_every_mode(mode, compression, save):
+    upright = scene(16, 8).convert(mode)
+    path = save(upright.transpose(Image.Transpose.ROTATE_90), "TIFF", tiffinfo={0x0112: 6}, compression=compression)
+    assert_near(pixels(path, ResizeRule(height=8, width=16)), upright.convert("RGB"), 3)
+
+
 def quality(format):
     return {"quality": 98} if format in ("JPEG", "WEBP") else {}
 
