@@ -33,6 +33,20 @@ class Request:
     needs_answers: bool = True
     """False for prediction, where the source may lack labels."""
 
+    @property
+    def task(self) -> Task | None:
+        """The net's, else the job's. `None` leaves it to the targets."""
+        if self.known:
+            return self.known.task
+        return None if self.spec.task == "auto" else self.spec.task
+
+    @property
+    def outputs(self) -> tuple[str, ...] | None:
+        """The net's outputs, else the job's classes. `None` leaves them to the targets."""
+        if self.known:
+            return self.known.outputs
+        return None if self.spec.classes is None or self.task == "regression" else tuple(self.spec.classes)
+
 
 @dataclass(frozen=True)
 class Answers:

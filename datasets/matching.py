@@ -1,7 +1,8 @@
 """Fitting a source's samples and answers to a net, which may have been trained on another source."""
 
 import logging
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -17,6 +18,10 @@ def listing(names: Sequence[str], most: int = 10) -> str:
     """Users' names for a message."""
     shown = ", ".join(repr(name[:60]) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
+
+
+def are_whole_numbers(names: Iterable[str]) -> bool:
+    return all(re.fullmatch(r"-?[0-9]{1,18}", name) for name in names)
 
 
 def matched_targets(examples: Examples, task: Task, outputs: tuple[str, ...]) -> Array | None:

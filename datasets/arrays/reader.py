@@ -1,6 +1,5 @@
 """Samples and targets from the arrays of an `.npz`."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
@@ -13,7 +12,6 @@ from singa.datasets.examples import Answers, ArraySamples, Examples, Recipe, Req
 from singa.datasets.matching import listing
 from singa.engine.arrays import Array, Shape, channels_last
 from singa.engine.errors import UserError
-from singa.engine.preprocessing import Task
 
 SUFFIXES: dict[SplitName, tuple[str, ...]] = {
     "train": ("", "_train"),
@@ -56,17 +54,13 @@ class ArrayExamples(Examples):
 
 
 def read_arrays(path: Path, request: Request) -> dict[SplitName, Examples]:
-    known, spec = request.known, request.spec
-    task: Task | None = known.task if known else None if spec.task == "auto" else spec.task
-    names: Sequence[str] | None = known.outputs if known else spec.classes
-    if known is None and task == "regression":
-        names = None
-    shape = known.stored_shape if known else None
+    task, names = request.task, request.outputs
+    shape = request.known.stored_shape if request.known else None
     found: dict[SplitName, Examples] = {}
     with open_archive(path) as archive:
         for split, (x, y) in _pairs(path, archive.names, request.needs_answers).items():
             place = str(path) if split == "train" else f"{path}:{x}"
-            array = _samples(archive.read(x), f"{path}: {x!r}", spec.layout, shape)
+            array = _samples(archive.read(x), f"{path}: {x!r}", request.spec.layout, shape)
             examples = ArrayExamples(place, array, None, "+".join(archive.checksum(name) for name in (x, y) if name))
             if not len(examples):
                 continue

@@ -1,13 +1,12 @@
 """What an array of targets means: classes by number or by name, rows of labels, or values to predict."""
 
 import logging
-import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from singa.datasets.examples import Answers
-from singa.datasets.matching import listing
+from singa.datasets.matching import are_whole_numbers, listing
 from singa.engine.arrays import Array
 from singa.engine.errors import UserError
 from singa.engine.preprocessing import Task
@@ -85,7 +84,7 @@ def _numbered_classes(numbers: Array, where: Where, names: Sequence[str] | None)
     """A label is a place among the classes, unless those are themselves called by whole numbers."""
     if numbers.dtype.kind == "f":
         _require(numbers % 1 == 0, where, "has a label that is not a whole number, so it names no class")
-    if names and all(re.fullmatch(r"-?[0-9]{1,18}", name) for name in names):
+    if names and are_whole_numbers(names):
         name_of = {int(name): name for name in names}
         labels, places = np.unique(numbers, return_inverse=True)
         called = tuple(name_of.get(int(label), str(int(label))) for label in labels)

@@ -4,6 +4,7 @@ import logging
 import os
 import unicodedata
 from collections.abc import Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from singa.datasets.photos.walking import contents, named_like_photo
 from singa.datasets.tables.cells import Cells
 from singa.datasets.tables.features import category
 from singa.datasets.tables.records import PREVIEW_ROWS, Records
-from singa.datasets.tables.sheet import Column, Sheet, read_sheet
+from singa.datasets.tables.sheet import ROW_NUMBER_NAMES, Column, Sheet, read_sheet
 from singa.datasets.tables.targets import answers_of, task_of, unanswered
 from singa.datasets.tables.text import counted, loose, quoted, some
 from singa.engine.errors import UserError
@@ -40,8 +41,12 @@ def lists_photos(path: Path) -> bool:
 
 def list_rows(path: Path, request: Request) -> dict[SplitName, Listing]:
     sheet = read_sheet(path, is_path=_names_photo)
-    ignored = [sheet.column(name, ("data", "ignore")) for name in request.spec.ignore if not request.known]
+    # Another list than the one that the net was trained on need not have the ignored columns.
+    find = sheet.find if request.known else partial(sheet.column, key=("data", "ignore"))
+    ignored = list(map(find, request.spec.ignore))
     columns = [column for column in sheet.columns if column not in ignored]
+    if not columns:
+        raise UserError(f"This leaves out every column of {path}. Keep the paths and the labels.", ("data", "ignore"))
     files = max(columns, key=lambda column: sum(map(_names_photo, column.texts[:PREVIEW_ROWS])))
     paths = _paths(sheet, files)
     if not request.needs_answers:
@@ -119,6 +124,7 @@ def _warn_of_repeats(sheet: Sheet, files: Column) -> None:
 
 
 def _answers(sheet: Sheet, columns: list[Column], request: Request) -> Answers:
+    columns = [column for column in columns if column.name not in ROW_NUMBER_NAMES] or columns
     labels = _label_column(sheet, columns, request)
     if labels is None:
         return _flag_columns(sheet, columns)

@@ -113,8 +113,7 @@ class BinaryExamples(RecordExamples):
             return self.labelled(np.array(self._labels), request)
         if self._first.targets is not None:
             return read_answers(np.array(self._targets).reshape(len(self), -1), self.name, note.task, note.outputs)
-        wanted = request.known.outputs if request.known else request.spec.classes
-        if wanted and note.outputs == tuple(map(str, range(len(note.outputs)))):
+        if request.outputs and note.outputs == tuple(map(str, range(len(note.outputs)))):
             return self.labelled(np.array(self._labels), request)  # Bare numbers take the job's names, as in an .npz.
         return Answers("classification", note.outputs, np.array(self._labels, np.int32))
 

@@ -81,11 +81,7 @@ class RecordExamples(Examples):
         return math.isfinite(low) and math.isfinite(high)
 
     def labelled(self, labels: Array, request: Request) -> Answers:
-        known, spec = request.known, request.spec
-        if known:
-            return read_answers(labels, self.name, known.task, known.outputs)
-        task = None if spec.task == "auto" else spec.task
-        return read_answers(labels, self.name, task, None if task == "regression" else spec.classes)
+        return read_answers(labels, self.name, request.task, request.outputs)
 
     def _current_stamp(self) -> tuple[int, int]:
         status = os.fstat(self.file.fileno())

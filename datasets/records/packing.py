@@ -61,12 +61,10 @@ def contents_of(spec: DataSpec, name: SplitName | None, progress: Progress | Non
     if examples.reader == "table":
         log.info("The columns are packed as the numbers that a net takes. A net trained on them reads no table.")
     task = teacher.answers.task
-    outputs = tuple(spec.classes) if spec.classes and task != "regression" else teacher.answers.names
-    targets, samples = (
-        matched_targets(examples, task, outputs),
-        examples.samples(teacher.learn(np.arange(len(teacher)))),
-    )
+    outputs = request.outputs if request.outputs and task != "regression" else teacher.answers.names
+    targets = matched_targets(examples, task, outputs)
     assert targets is not None
+    samples = examples.samples(teacher.learn(np.arange(len(teacher))))
     split = Split(name, samples, len(examples), np.arange(len(examples)), targets, examples.name)
     return Contents(split, targets, task, outputs)
 

@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 
 PREVIEW_ROWS = 50
 _END = "\ud800"  # No decoded text holds a lone surrogate.
-_SEPARATORS = "\t;,"
+_SEPARATORS = "\t;,|"
 _SEPARATOR_HINT = re.compile(r'"?sep=(.)"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _NUMERIC = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?", re.IGNORECASE)

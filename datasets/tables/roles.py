@@ -6,7 +6,7 @@ import numpy as np
 
 from singa.datasets.tables.cells import Cells
 from singa.datasets.tables.features import Category, Date, Number, category
-from singa.datasets.tables.sheet import Column, unnamed
+from singa.datasets.tables.sheet import ROW_NUMBER_NAMES, Column
 from singa.datasets.tables.text import words
 from singa.engine.arrays import Array
 
@@ -63,7 +63,7 @@ def _number_role(cells: Cells, values: Column, counts: Array) -> Role:
         return _text_role(values, counts)
     if name[-1] in _COUNTER_WORDS and len(counts) > max(FEW_VALUES, counts.sum() / 4):
         return IDENTIFIER
-    if distinct and (values.name in (unnamed(0), "Unnamed: 0") or name == ["index"] or _counts_rows(cells, texts)):
+    if distinct and (values.name in ROW_NUMBER_NAMES or name == ["index"] or _counts_rows(cells, texts)):
         return IDENTIFIER
     return Number
 

@@ -109,7 +109,7 @@ def read_sheet(path: Path, is_path: Callable[[str], bool] = lambda cell: False) 
         names, first = [""] * max(len(record.cells) for record in preview), 0
     else:
         first = find_header(preview) + 1
-        names = _names(path, preview[:first])
+        names = _names(path, preview, first - 1)
     sheet = _gather(path, records.separator, names, chain(preview[first:], rows))
     if not len(sheet):
         raise UserError(f"{path} has a header, but no rows below it.")
@@ -117,20 +117,30 @@ def read_sheet(path: Path, is_path: Callable[[str], bool] = lambda cell: False) 
         column if are_tidy(column.texts) else column.map(lambda cell: cell.strip() if is_path(cell) else tidy(cell))
         for column in sheet.columns
     ]
-    return _without_summaries(replace(sheet, columns=columns))
+    return _without_summaries(_without_headers(replace(sheet, columns=columns), names))
 
 
-def _names(path: Path, head: Sequence[Record]) -> list[str]:
-    line, cells = head[-1]
+def _names(path: Path, preview: Sequence[Record], place: int) -> list[str]:
+    line, cells = preview[place]
     names = [tidy(cell) for cell in cells]
-    if all(is_numeric(name) for name in names if name):
+    if _is_data(names, [[tidy(cell) for cell in record.cells] for record in preview[place + 1 :]]):
         raise UserError(f"{path}:{line}: the table starts with numbers. Add a first row that names the columns.")
     for name in names:
         if name and names.count(name) > 1:
             raise UserError(f"{path}:{line}: two columns are called {quoted(name)}. Rename or remove one.")
-    if len(head) > 1:
+    if place:
         logger.info("%s: line %d is the header; what stands above it is left out.", path, line)
     return names
+
+
+def _is_data(names: list[str], below: list[list[str]]) -> bool:
+    """Whether a first row holds nothing but numbers, and values that come again in their columns."""
+    filled = [name for name in names if name]
+    if len(filled) > 1 and filled == list(map(str, range(len(filled)))):  # pandas numbers columns that have no names.
+        return False
+    again = {pair for row in below if row != names for pair in enumerate(row)}
+    are_values = (not name or is_numeric(name) or (place, name) in again for place, name in enumerate(names))
+    return any(map(is_numeric, names)) and all(are_values)
 
 
 def _gather(path: Path, separator: str, names: list[str], records: Iterable[Record]) -> Sheet:
@@ -150,6 +160,10 @@ def _gather(path: Path, separator: str, names: list[str], records: Iterable[Reco
 
 def unnamed(place: int) -> str:
     return f"(column {place + 1})"
+
+
+ROW_NUMBER_NAMES = (unnamed(0), "Unnamed: 0")
+"""What the column of row numbers is called that pandas and R write."""
 
 
 def _evened(path: Path, separator: str, width: int, records: Iterable[Record]) -> Iterator[Record]:
@@ -174,6 +188,20 @@ def _evened(path: Path, separator: str, width: int, records: Iterable[Record]) -
     if short:
         rows = counted(len(short), "row")
         logger.warning("%s: the last cells of %s are absent, and count as empty (line %s).", path, rows, some(short))
+
+
+def _without_headers(sheet: Sheet, names: list[str]) -> Sheet:
+    """Files that were joined end to end each bring their header. Numbered columns cannot be told from a row."""
+    named = [column for column in sheet.columns if column.name in names]
+    if len(named) < 2 or all(is_numeric(column.name) for column in named):
+        return sheet
+    if not all(column.name in column.texts for column in named):
+        return sheet
+    repeats = np.logical_and.reduce([column.rows_with(column.name.__eq__) for column in named])
+    if repeats.all() or not repeats.any():
+        return sheet
+    logger.info("%s: the header comes again on %s, and is left out there.", sheet.path, sheet.line_list(repeats))
+    return sheet.take(np.flatnonzero(~repeats))
 
 
 def _without_summaries(sheet: Sheet) -> Sheet:

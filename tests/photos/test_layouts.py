@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from singa.datasets.dataset import open_dataset
+from singa.datasets.dataset import open_dataset, open_for_evaluation
 from singa.datasets.photos import lists_photos
 from singa.datasets.spec import DataSpec
 from singa.engine.errors import UserError
@@ -136,6 +136,7 @@ ROWS = "images/a.jpg,NA\nimages/b  2.JPG,it's a dog\nimages/cé.jpg,NA\n"
         ("My photos\n\nFile;Breed\n" + ROWS.replace(",", ";")).encode("cp1252"),
         "path,label\n" + ROWS.replace("/", "\\"),
         "path,label\n" + ROWS.replace("images/", ""),
+        ",path,breed\n" + "".join(f"{number},{row}\n" for number, row in enumerate(ROWS.splitlines())),
         "path,Class,author,year\n" + ROWS.replace("\n", ",me,2020\n"),
     ],
 )
@@ -160,6 +161,26 @@ def test_several_labels_a_photo(content, listed, read):
     answers = read(listed(content))["train"].answers
     assert (answers.task, answers.names) == ("multi_label", ("sea", "sky"))
     assert answers.values.tolist() == [[1, 1], [0, 1], [0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("content", "targets"),
+    [
+        ("path,breed,owner\na.jpg,pug,me\ncé.jpg,cur,you\n", [1, 0]),
+        ("path,sea,sky,owner\na.jpg,1,1,1\ncé.jpg,0,1,0\n", [[1, 1], [0, 1]]),
+    ],
+)
+def test_ignored_columns_stay_so_for_a_trained_net(content, targets, listed):
+    spec = DataSpec(source=str(listed(content)), ignore=["owner"], validation="none")
+    known = open_dataset(spec, 0).preprocessing
+    assert open_dataset(spec, 0, known).train.targets.tolist() == targets
+    without = listed("".join(line.rpartition(",")[0] + "\n" for line in content.splitlines()))
+    assert open_for_evaluation(str(without), spec, known).targets.tolist() == targets
+
+
+def test_some_column_must_be_kept(listed, read):
+    with pytest.raises(UserError, match="leaves out every column"):
+        read(listed("path,label\n" + ROWS), ignore=["path", "label"])
 
 
 def test_a_list_may_give_numbers_and_splits(listed, read):

@@ -149,6 +149,32 @@ def test_listing_the_classes_makes_na_a_gap(learn, caplog):
     assert learn(content, classes=["m", "f"])[1].tolist() == [1, 0, 1]
 
 
+@pytest.mark.parametrize("gap", ["", "NA", "-", "unknown"])
+def test_a_resumed_run_leaves_out_the_same_rows(gap, write):
+    spec = DataSpec(source=write(f"x,y\n0.5,1\n1.5,{gap}\n2.5,0\n3.5,1\n"), target="y", validation="none")
+    first = open_dataset(spec, 0)
+    again = open_dataset(spec, 0, first.preprocessing)
+    assert (again.train.targets.tolist(), again.fingerprint) == ([1, 0, 1], first.fingerprint)
+
+
+@pytest.mark.parametrize(("classes", "targets"), [(["yes", "no"], [1, 0, 1]), (["1", "0"], [0, 1, 0])])
+def test_numbered_labels_are_places_unless_the_classes_are_numbers(classes, targets, learn):
+    assert learn("x,y\n0.5,1\n1.5,0.0\n2.5,1\n", classes=classes)[1].tolist() == targets
+
+
+def test_several_labels_may_be_numbers(learn):
+    _, targets, known = learn("x,y\n0.5,1;10\n1.5,2\n2.5,10\n3.5,1\n")
+    assert (known.outputs, targets.tolist()) == (("1", "2", "10"), [[1, 0, 1], [0, 1, 0], [0, 0, 1], [1, 0, 0]])
+    assert learn("x;y\n0.5;1,0\n1.5;0\n", task="multi_label")[1].tolist() == [[1, 1], [1, 0]]
+
+
+def test_na_among_several_labels_is_a_label_until_the_classes_are_listed(learn, caplog):
+    table = "x,y\n0.5,a;b\n1.5,NA\n2.5,b\n3.5,\n"
+    assert learn(table)[2].outputs == ("NA", "a", "b")
+    assert "'NA' in column 'y' counts as a class" in caplog.text
+    assert learn(table, classes=["a", "b"])[1].tolist() == [[1, 1], [0, 1], [0, 0]]
+
+
 def test_few_whole_numbers_are_classes_unless_the_job_says_otherwise(learn):
     content = table(x=np.arange(8) / 2, y=[10, 2, "2.0", 1, 10, 1, 2, 1])
     assert learn(content)[2].outputs == ("1", "2", "10")

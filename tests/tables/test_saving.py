@@ -49,6 +49,8 @@ SAME = {
     "currency": CLEAN.replace("1200", "$1200").replace("-12.25", "-$12.25"),
     "units": lines(HEADER, *(row.replace(",", " g,", 1) for row in ROWS)),
     "separator line": "sep=|\n" + CLEAN.replace(",", "|"),
+    "bars": CLEAN.replace(",", "|"),
+    "two files joined": lines(HEADER, *ROWS[:2], "\ufeff" + HEADER, *ROWS[2:]),
     "title": "Field notes, spring\n\n" + CLEAN,
     "padded title": "Field notes;;;\n;;;\n" + SEMICOLONS,
     "comments": "# Exported: 2024-05-01\n# Source: here\n" + CLEAN,
@@ -103,6 +105,17 @@ def test_spaces_apostrophes_and_other_separators_in_values_do_not_part_cells(sep
     assert features.ravel().tolist() == [0.5, 1.5, 2.5, 3.5, 4.5, 5.5]
 
 
+@pytest.mark.parametrize("header", ["0,1,2", "2019,2020,kind"])
+def test_a_header_may_hold_numbers(header, learn):
+    features, targets, _ = learn(lines(header, "0.5,7,1", "1.5,9,0", "2.5,8,1"), target=header.split(",")[-1])
+    assert (features.tolist(), targets.tolist()) == ([[0.5, 7], [1.5, 9], [2.5, 8]], [1, 0, 1])
+
+
+def test_bars_between_labels_do_not_part_cells(learn):
+    _, targets, known = learn("x,y\n0.5,a|b\n1.5,b|c\n2.5,a|c\n")
+    assert (known.outputs, targets.tolist()) == (("a", "b", "c"), [[1, 1, 0], [0, 1, 1], [1, 0, 1]])
+
+
 def test_totals_are_left_out_but_a_class_called_total_is_not(learn, caplog):
     features, *_ = learn("y,x\na,1.5\nb,2\na,3\nTotal,6.5\n")
     assert features.ravel().tolist() == [1.5, 2, 3]
@@ -148,6 +161,7 @@ MANY = [f"{n}.5,{'ab'[n % 2]}" for n in range(30)]
         ("\n\n", "is empty"),
         ("x,y\n", "no rows below it"),
         ("1,2\n3,4\n", r"table\.csv:1: the table starts with numbers"),
+        ("5.1,3.5,0.2,a\n4.9,3,0.2,b\n4.7,3.2,0.2,a\n", r"table\.csv:1: the table starts with numbers"),
         ("x,x,y\n1,2,a\n", "two columns are called 'x'"),
         ("x,y\n1,a\n2,b\n3,a,c\n4,b\n5,a\n", r"table\.csv:4: this row has 3 cells"),
         ('x,z,y\n1,2,a\n2,"3,b\n3,4,a\n', r"table\.csv:3: a double quote"),
