@@ -1,9 +1,5 @@
 """Opening data for training, evaluation and prediction."""
 
-import hashlib
-import json
-import logging
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,18 +11,17 @@ import numpy as np
 
 from singa.datasets.augment.base import augmented_shape
 from singa.datasets.builtin import SETS, Progress, is_builtin
-from singa.datasets.examples import Answers, Examples, Recipe, Request, Samples, SplitName
+from singa.datasets.examples import Answers, Examples, Request, Samples, SplitName
 from singa.datasets.holdout import hold_out
+from singa.datasets.learning import digest, learn, settled_outputs
 from singa.datasets.matching import fitted_samples, listing, matched_targets
-from singa.datasets.normalization import Moments, column_moments, given_moments, measured_moments
+from singa.datasets.normalization import given_moments
 from singa.datasets.sources import Kind, kind_of, may_be_photo, read_source, refuse_idle_keys, unreadable
 from singa.datasets.spec import DataSpec, Normalization
 from singa.datasets.split import Split, join
 from singa.engine.arrays import Array, Shape
 from singa.engine.errors import UserError, UserErrors
 from singa.engine.preprocessing import Preprocessing, Task
-
-log = logging.getLogger(__name__)
 
 VALIDATION_SHARE = 0.1
 
@@ -54,7 +49,7 @@ def peek(spec: DataSpec) -> Facts | None:
         return None
     chosen = SETS[spec.source]
     refuse_idle_keys(spec, Kind.BUILTIN)
-    outputs = _outputs(spec, "classification", chosen.class_names(spec.classes))
+    outputs = settled_outputs(spec, "classification", chosen.class_names(spec.classes))
     if missing := [name for name in chosen.class_names(spec.classes) if name not in outputs]:
         raise UserError(f"`classes` lacks {listing(missing)} of {chosen.name}. List them all.", ("data", "classes"))
     if isinstance(spec.normalize, Normalization):
@@ -76,7 +71,7 @@ def open_dataset(
             raise UserError(f"{spec.source} holds no training samples, only {' and '.join(found)} samples.")
         examples = found["train"]
         kept, held = _divide(spec, _answers(examples), seed, "validation" in found)
-        preprocessing, samples = (known, fitted_samples(examples, known)) if known else _learn(spec, examples, kept)
+        preprocessing, samples = (known, fitted_samples(examples, known)) if known else learn(spec, examples, kept)
         with _blaming("classes" if spec.classes else "source"):
             train = _split("train", examples, preprocessing, samples, kept)
         test = _split("test", found["test"], preprocessing) if "test" in found else None
@@ -86,7 +81,7 @@ def open_dataset(
     if len(held):
         validation = _split("validation", examples, preprocessing, samples, held)
     used = [part.fingerprint() for part in (examples, apart, found.get("test")) if part is not None]
-    return Dataset(preprocessing, train, validation, test, _digest(used))
+    return Dataset(preprocessing, train, validation, test, digest(used))
 
 
 def open_for_evaluation(source: str, spec: DataSpec, known: Preprocessing, progress: Progress | None = None) -> Split:
@@ -193,76 +188,3 @@ def _split(
     targets = matched_targets(examples, known.task, known.outputs)
     samples = fitted_samples(examples, known) if samples is None else samples
     return Split(name, samples, len(examples), rows, None if targets is None else targets[rows], examples.name)
-
-
-def _outputs(spec: DataSpec, task: Task, names: tuple[str, ...]) -> tuple[str, ...]:
-    """The net's outputs, once the keys about targets are known to suit them."""
-    if spec.task not in ("auto", task):
-        raise UserError(f"The targets of {spec.source} are for {task}, not {spec.task}.", ("data", "task"))
-    if spec.balance and task != "classification":
-        raise UserError(f"`balance` needs one class a sample, but the task is {task}. Remove it.", ("data", "balance"))
-    if spec.balance and not spec.shuffle:
-        raise UserError("`balance` draws samples at random, so it needs `shuffle: true`.", ("data", "balance"))
-    if spec.classes is not None and task == "regression":
-        raise UserError(
-            "The targets are numbers to predict, so `classes` has no effect. Remove it, or set `task: classification`.",
-            ("data", "classes"),
-        )
-    outputs = names if spec.classes is None else tuple(spec.classes)
-    key = ("data", "source" if spec.classes is None else "classes")
-    if twice := [name for name, count in Counter(outputs).items() if count > 1]:
-        raise UserError(f"The classes name {listing(twice)} twice.", key)
-    if len(outputs) < (2 if task == "classification" else 1):
-        raise UserError(f"There is nothing to tell apart: the classes are {listing(outputs) or 'none'}.", key)
-    return outputs
-
-
-def _learn(spec: DataSpec, examples: Examples, rows: Array) -> tuple[Preprocessing, Samples]:
-    answers = _answers(examples)
-    outputs = _outputs(spec, answers.task, answers.names)
-    _warn_of_empty_classes(answers, outputs)
-    recipe = examples.learn(rows)
-    samples = examples.samples(recipe)
-    sample_shape = augmented_shape(spec.augment, samples.shape, samples.dtype)
-    divisor = 255 if samples.dtype == "uint8" and len(samples.shape) == 3 else 1
-    mean, std = _input_moments(spec, examples, recipe, samples, rows, divisor)
-    scales_targets = answers.task == "regression" and spec.normalize == "auto"
-    target_mean, target_std = column_moments(answers.values[rows]) if scales_targets else ((0.0,), (1.0,))
-    preprocessing = Preprocessing(
-        reader=examples.reader,
-        recipe=recipe,
-        stored_shape=samples.shape,
-        stored_type=samples.dtype,
-        sample_shape=sample_shape,
-        divisor=divisor,
-        mean=mean,
-        std=std,
-        task=answers.task,
-        outputs=outputs,
-        target_mean=target_mean,
-        target_std=target_std,
-    )
-    return preprocessing, samples
-
-
-def _warn_of_empty_classes(answers: Answers, outputs: tuple[str, ...]) -> None:
-    if answers.task == "classification" and answers.values.ndim == 1:
-        present = {answers.names[place] for place in np.flatnonzero(np.bincount(answers.values))}
-        if empty := [name for name in outputs if name not in present]:
-            log.warning("No training sample has the class %s.", listing(empty))
-
-
-def _input_moments(
-    spec: DataSpec, examples: Examples, recipe: Recipe, samples: Samples, rows: Array, divisor: int
-) -> Moments:
-    channels = samples.shape[-1]
-    if isinstance(spec.normalize, Normalization):
-        return given_moments(spec.normalize, channels)
-    if spec.normalize == "none":
-        return (0.0,) * channels, (1.0,) * channels
-    identity = [examples.fingerprint(), recipe, samples.shape, hashlib.sha256(rows.tobytes()).hexdigest()]
-    return measured_moments(samples, rows, divisor, _digest(identity))
-
-
-def _digest(facts: object) -> str:
-    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:32]
