@@ -1,0 +1,34 @@
+"""Every release reads packed data of format 1."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from singa.datasets.dataset import open_dataset
+from singa.datasets.spec import DataSpec
+
+FIXTURES = Path(__file__).parent / "format-1"
+"""What `singa pack` made of the arrays below. Never write these files anew."""
+
+
+def counting(*shape):
+    return np.arange(np.prod(shape)).reshape(shape)
+
+
+# The samples, (N, H, W, C) or (N, features), then the task, the outputs and the targets.
+PACKED = {
+    "colour": ((counting(3, 5, 6, 3) % 251).astype(np.uint8), "classification", ("007", "née, or not"), [1, 0, 1]),
+    "grey": (counting(3, 5, 6, 1).astype(np.uint8), "classification", ("0", "1", "2"), [2, 0, 1]),
+    "bytes": (counting(2, 5, 6, 4).astype(np.uint8), "multi_label", ("sea", "sky"), [[1, 1], [0, 0]]),
+    "floats": ((counting(2, 3) / 7 - 0.5).astype(np.float32), "regression", ("y0", "y1"), [[1.5, -2], [1e6, 0.25]]),
+}
+
+
+@pytest.mark.parametrize("name", PACKED)
+def test_format_1_opens_whole(name):
+    samples, task, outputs, targets = PACKED[name]
+    data = open_dataset(DataSpec(source=str(FIXTURES / f"{name}.bin"), validation="none"), seed=0)
+    np.testing.assert_array_equal(next(data.train.batches(10)), samples, strict=True)
+    assert (data.preprocessing.task, data.preprocessing.outputs) == (task, outputs)
+    assert data.train.targets.tolist() == targets
