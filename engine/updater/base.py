@@ -4,10 +4,18 @@ from typing import Annotated, ClassVar, Self
 
 from pydantic import Field, model_validator
 
+from singa.engine.errors import UserError
 from singa.engine.parts import BelowOne, Count, NonNegative, Part, Positive, Spec, Whole
 from singa.engine.updater.penalties import Constraint, Regularizer
-from singa.engine.updater.schedules import Schedule, check_units
+from singa.engine.updater.schedules import Clock, Schedule, check_units
 from singa.engine.updater.update import Update
+
+
+def require_partner(spec: Spec, partner: str, *keys: str) -> None:
+    """Refuses keys that are switched on while the one that they modify is off."""
+    for key in keys:
+        if getattr(spec, key) and not getattr(spec, partner):
+            raise ValueError(f"`{key}` has no effect without `{partner}`.")
 
 
 class Group(Spec):
@@ -71,10 +79,23 @@ class Optimizer(Part, kind="optimizer"):
     """Cap the decay at (1 + step) / (10 + step), so that the average soon forgets the initial weights."""
 
     @model_validator(mode="after")
-    def _warmup_needs_average(self) -> Self:
-        if self.ema_warmup and self.ema is None:
-            raise ValueError("`ema_warmup` has no effect without `ema`.")
+    def _keys_have_partners(self) -> Self:
+        require_partner(self, "ema", "ema_warmup")
         return self
+
+    @model_validator(mode="after")
+    def _groups_have_decay(self) -> Self:
+        for place, group in enumerate(self.groups or []):
+            decays = (group.optimizer or self).weight_decay or group.regularizer or self.regularizer
+            if group.weight_decay_multiplier != 1 and not decays:
+                message = "This has no effect without a `weight_decay` or a `regularizer` to multiply. Remove it."
+                raise UserError(message, ("groups", place, "weight_decay_multiplier"))
+        return self
+
+    def schedule_flaws(self, clock: Clock) -> list[str]:
+        """Not mistakes, as a short trial of a long job is a usual thing."""
+        schedules = [self.schedule, *(group.schedule for group in self.groups or [])]
+        return list(dict.fromkeys(flaw for schedule in schedules if schedule and (flaw := schedule.flaw(clock))))
 
     def coefficients(self, step: int) -> dict[str, float]:
         """Numbers that depend on the step (from 0), which the rule reads with `update.coefficient`."""

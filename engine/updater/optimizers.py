@@ -6,7 +6,7 @@ from pydantic import model_validator
 
 from singa.engine.graph.expression import Expression, maximum, sqrt
 from singa.engine.parts import BelowOne, NonNegative, Positive, Share
-from singa.engine.updater.base import Optimizer
+from singa.engine.updater.base import Optimizer, require_partner
 from singa.engine.updater.update import Update
 
 
@@ -15,14 +15,21 @@ def _moving_average(update: Update, name: str, keep: float, new: Expression) -> 
 
 
 class _Momentum(Optimizer):
+    momentum: BelowOne
+    """How much of the velocity is kept."""
     rate_in_velocity: bool = False
     """Accumulate rate · gradient, as SINGA 0.3 and 1 do. It differs only while the rate changes."""
 
-    def descend(self, update: Update, momentum: float, intake: Expression | float, look_ahead: bool) -> None:
+    @model_validator(mode="after")
+    def _velocity_is_kept(self) -> Self:
+        require_partner(self, "momentum", "rate_in_velocity")
+        return self
+
+    def descend(self, update: Update, intake: Expression | float, look_ahead: bool) -> None:
         push = update.rate * update.gradient if self.rate_in_velocity else update.gradient
-        if momentum:
-            velocity = update.store("velocity", momentum * update.state("velocity") + intake * push)
-            push = push + momentum * velocity if look_ahead else velocity
+        if self.momentum:
+            velocity = update.store("velocity", self.momentum * update.state("velocity") + intake * push)
+            push = push + self.momentum * velocity if look_ahead else velocity
         update.weight -= push if self.rate_in_velocity else update.rate * push
 
 
@@ -30,7 +37,6 @@ class Sgd(_Momentum, type="sgd"):
     """v ← momentum · v + (1 − dampening) · g, then w ← w − rate · v."""
 
     momentum: BelowOne = 0
-    """How much of the velocity is kept."""
     dampening: Share = 0
     """How much of each new gradient is left out of the velocity."""
     dampen_first_step: bool = False
@@ -40,8 +46,8 @@ class Sgd(_Momentum, type="sgd"):
 
     @model_validator(mode="after")
     def _keys_take_effect(self) -> Self:
-        if (self.dampening or self.nesterov) and not self.momentum:
-            raise ValueError("`dampening` and `nesterov` have no effect without `momentum`.")
+        require_partner(self, "momentum", "dampening", "nesterov")
+        require_partner(self, "dampening", "dampen_first_step")
         if self.dampening and self.nesterov:
             raise ValueError("`nesterov` cannot be combined with `dampening`.")
         return self
@@ -50,17 +56,16 @@ class Sgd(_Momentum, type="sgd"):
         return {"intake": 1 - self.dampening if step or self.dampen_first_step else 1} if self.dampening else {}
 
     def apply(self, update: Update) -> None:
-        self.descend(update, self.momentum, update.coefficient("intake") if self.dampening else 1, self.nesterov)
+        self.descend(update, update.coefficient("intake") if self.dampening else 1, self.nesterov)
 
 
 class Nesterov(_Momentum, type="nesterov"):
     """v ← momentum · v + g, then w ← w − rate · (g + momentum · v)."""
 
     momentum: BelowOne = 0.9
-    """How much of the velocity is kept."""
 
     def apply(self, update: Update) -> None:
-        self.descend(update, self.momentum, 1, look_ahead=True)
+        self.descend(update, 1, look_ahead=True)
 
 
 class _Adaptive(Optimizer):

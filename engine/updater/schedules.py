@@ -59,6 +59,13 @@ class Schedule(Part, kind="schedule"):
     def warmup(self, clock: Clock) -> float:
         return clock.steps(self.warmup_steps, self.warmup_epochs)
 
+    def flaw(self, clock: Clock) -> str | None:
+        """A warning, if a run of this length will not follow the schedule as it was surely meant."""
+        warmup = math.ceil(self.warmup(clock))
+        if warmup > 1 and 0 < clock.total_steps <= warmup:
+            return f"The run ends within the schedule's warm-up of {warmup:,} steps, so the rate only rises."
+        return None
+
     def at(self, step: int, clock: Clock) -> float:
         return min(1, (step + 1) / max(self.warmup(clock), 1)) * self.factor(step, clock)
 
@@ -81,11 +88,19 @@ class _Descent(Schedule):
     @model_validator(mode="after")
     def _one_length(self) -> Self:
         check_units(self, "steps", "epochs")
+        for unit in ("steps", "epochs"):
+            if (getattr(self, unit) or math.inf) <= (getattr(self, f"warmup_{unit}") or 0):
+                raise ValueError(f"`{unit}` counts from the run's start, so it must be more than `warmup_{unit}`.")
         return self
 
     @property
     def follows_run_length(self) -> bool:
         return self.steps is None and self.epochs is None
+
+    def flaw(self, clock: Clock) -> str | None:
+        if clock.steps(self.steps, self.epochs, math.inf) <= self.warmup(clock) < clock.total_steps:
+            return "The schedule ends within its own warm-up, so the rate then drops to `final` at once."
+        return super().flaw(clock)
 
     def progress(self, step: int, clock: Clock) -> float:
         start, end = self.warmup(clock), clock.steps(self.steps, self.epochs, clock.total_steps)

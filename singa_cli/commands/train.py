@@ -45,11 +45,11 @@ def command(
         from singa_cli.job.loader import load_job
 
     loaded = load_job(job, overrides, device)
-    with download_progress() as progress, TrainingDisplay() as display:
+    with download_progress() as progress, TrainingDisplay(loaded.job.updater) as display:
         result = train_on_workers(workers, loaded, out, restart, display, progress)
     try:
         terminal.print_json(asdict(result)) if as_json else _print(result)
-        _advise(result)
+        _advise(result, "train.epochs" if loaded.job.train.steps is None else "train.steps")
     except OSError:
         if result.signal is None:  # After a hang-up there is no terminal left to tell.
             raise
@@ -68,10 +68,10 @@ def _print(result: "TrainingResult") -> None:
         terminal.print_text(f"snapshot {result.snapshot} (step {result.snapshot_step:,})")
 
 
-def _advise(result: "TrainingResult") -> None:
+def _advise(result: "TrainingResult", length_key: str) -> None:
     if result.status == "already_finished":
         terminal.notice(
-            "This run is already finished. Raise train.epochs to extend it, or add --restart to start anew."
+            f"This run is already finished. Raise {length_key} to extend it, or add --restart to start anew."
         )
     elif result.status == "interrupted":
         terminal.notice(f"Stopped and saved after step {result.step:,}. The same command continues the run.")

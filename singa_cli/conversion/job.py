@@ -49,8 +49,8 @@ def convert(path: Path, folder: Path) -> Conversion:
     for layer, keys in wiring.layers:
         own = [parameter for parameter in parameters if parameter.name.rpartition(".")[0] == keys["name"]]
         keys.update(convert_tensors(layer, own, multipliers))
-    if multipliers:
-        job["updater"]["groups"] = groups(multipliers)
+    if found := groups(multipliers, decays="weight_decay" in job["updater"]):
+        job["updater"]["groups"] = found
     _checked(conf, wiring, job, inputs.shape, classes)
 
     title = f"'{name}', converted" if (name := shortened(conf.text("name", ""))) else "Converted"

@@ -44,12 +44,14 @@ def convert_tensors(layer: Field, parameters: Sequence[Parameter], multipliers: 
     return keys
 
 
-def groups(multipliers: Multipliers) -> list[Keys]:
-    keys = ("learning_rate_multiplier", "weight_decay_multiplier")
-    return [
-        {"match": names} | {key: scale for key, scale in zip(keys, scales, strict=True) if scale != 1}
-        for scales, names in multipliers.items()
-    ]
+def groups(multipliers: Multipliers, decays: bool) -> list[Keys]:
+    """Without weight decay `wd_scale` has no effect, and a job would refuse it."""
+    found = []
+    for (rate, decay), names in multipliers.items():
+        scales = {"learning_rate_multiplier": rate, "weight_decay_multiplier": decay if decays else 1}
+        if keys := {key: scale for key, scale in scales.items() if scale != 1}:
+            found.append({"match": names} | keys)
+    return found
 
 
 def _initializer(settings: Field, parameter: Parameter) -> Keys:

@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -76,6 +77,16 @@ def test_cifar10s_settings(converted):
     assert (layers["norm1"].size, layers["norm1"].alpha, layers["norm1"].k) == (3, 5e-5, 1)
     assert (job.train.steps, job.log.every_steps, job.data.batch_size, job.data.shuffle) == (1000, 50, 100, False)
     assert Path(job.data.validation).samefile("examples/set/test.bin")
+
+
+def test_multipliers_of_no_decay_are_dropped(converted):
+    text, count = re.subn(r"weight_decay: ?0.004", "", confs.CIFAR10)
+    groups = converted(text).updater.groups
+    assert count == 1
+    assert [(group.match, group.learning_rate_multiplier) for group in groups] == [
+        (["conv1.bias", "conv2.bias"], 2),
+        (["ip1.bias"], 2),
+    ]
 
 
 def test_alexnet_converts_without_its_data(singa, converted):
