@@ -1,5 +1,6 @@
 """Writing files so that a crash or a full disk never leaves half of one, and keeping other writers out."""
 
+import errno
 import os
 import sys
 import time
@@ -12,6 +13,8 @@ from singa.engine.errors import RunError
 
 PARTIAL_SUFFIX = ".partial"
 _SECONDS_BETWEEN_TRIES = 0.05
+_CANNOT_SYNC_FOLDERS = (errno.EINVAL, errno.EBADF, errno.ENOTSUP, errno.ENOSYS)
+"""The answers of file systems without that call, such as some network shares and virtual machines' shared folders."""
 
 
 @contextmanager
@@ -73,11 +76,15 @@ def _try_lock(file: BinaryIO) -> Literal["locked", "busy", "unsupported"]:
 
 
 def _sync_folder(folder: Path) -> None:
-    """A rename survives a power cut only once its folder is synced. Windows cannot open a folder."""
-    if os.name != "posix":
+    """A rename survives a power cut only once its folder is synced."""
+    try:
+        descriptor = os.open(folder, os.O_RDONLY)
+    except PermissionError:  # Windows cannot open a folder, and nor can we one that we may only write in.
         return
-    descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in _CANNOT_SYNC_FOLDERS:
+            raise
     finally:
         os.close(descriptor)

@@ -2,11 +2,15 @@
 
 import math
 import os
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
 
 from singa.engine.errors import UserError
+
+_CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def singa_home() -> Path:
@@ -27,16 +31,28 @@ def thread_count() -> int:
 
 def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, _cgroup_cores() or cores)
+    return min([cores, *_core_quotas()])
 
 
-def _cgroup_cores() -> int | None:
-    root = Path("/sys/fs/cgroup")
-    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        try:
-            quota, period = map(int, " ".join((root / name).read_text() for name in names).split())
-        except (OSError, ValueError):  # Another cgroup version, or the quota is "max".
-            continue
-        if quota > 0:
-            return math.ceil(quota / period)
-    return None
+def _core_quotas() -> Iterator[int]:
+    for controller, names in (("", ["cpu.max"]), ("cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"])):
+        for folder in cgroup_folders(controller):
+            try:
+                quota, period = map(int, " ".join((folder / name).read_text() for name in names).split())
+            except (OSError, ValueError):  # Another cgroup version, or the quota is "max".
+                continue
+            if quota > 0:
+                yield math.ceil(quota / period)
+
+
+def cgroup_folders(controller: str) -> list[Path]:
+    """This process's cgroup and those above it, whose limits all hold. In version 2, the controller is "".
+
+    A container sees its own limits at the top, but systemd and Slurm set theirs further down.
+    """
+    own = Path()
+    with suppress(OSError, ValueError):
+        for _, controllers, place in (line.split(":", 2) for line in _OWN_CGROUPS.read_text().splitlines()):
+            if controller in controllers.split(","):
+                own = Path(place.lstrip("/"))
+    return [_CGROUPS / controller / place for place in (own, *own.parents)]
