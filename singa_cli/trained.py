@@ -83,7 +83,7 @@ class Trained:
             logger.warning(
                 "%s has changed since this snapshot was saved. Its split may now hold training samples.", data.source
             )
-        splits = {split.name: split for split in (dataset.train, dataset.validation, dataset.test) if split is not None}
+        splits = named_splits(dataset)
         if name is not None and name not in splits:
             raise UserError(f"This run has no {name} split. It has: {', '.join(splits)}.")
         return splits[name] if name else reported_split(dataset)
@@ -102,6 +102,10 @@ def require_weights(path: Path, weights: Weights, parameters: Sequence[Parameter
     for parameter in parameters:
         if parameter.name not in weights or weights[parameter.name].shape != parameter.shape:
             raise UserError(f"{path} has no '{parameter.name}' of the shape {parameter.shape}, which its net needs.")
+
+
+def named_splits(dataset: Dataset) -> dict[str, Split]:
+    return {split.name: split for split in (dataset.train, dataset.validation, dataset.test) if split is not None}
 
 
 def reported_split(dataset: Dataset) -> Split:

@@ -68,15 +68,28 @@ class RunFolder:
         others = (self.metrics, self.report, self.tensorboard, self.job)
         return [*reversed(self.snapshots()), *(path for path in others if path.exists())]
 
-    def stored_job(self) -> Job | None:
-        """The job that trained here, or `None` if it cannot be told. The snapshots know best."""
+    def records(self) -> dict[Path, Record]:
+        """Of the snapshots whose metadata can be read. That is quick, as no checksum is verified."""
+        records = {}
         for path in self.snapshots():
             try:
-                return Record.read(read_facts(path), path).parse_job(path)
+                records[path] = Record.read(read_facts(path), path)
             except NewerFormatError:
                 raise
             except UserError:
                 continue
+        return records
+
+    def stored_job(self) -> Job | None:
+        """The job that trained here, or `None` if it cannot be told. The snapshots know best."""
+        records = self.records()
+        # Damage to a digit leaves a valid job, and the run must not pass for another.
+        in_doubt = any(one.job != other.job for one, other in itertools.pairwise(records.values()))
+        for path, record in records.items():
+            with suppress(UserError):
+                if in_doubt:
+                    read_snapshot(path)
+                return record.parse_job(path)
         with suppress(UserError, OSError):
             if is_run_job(self.job):
                 return load_job(self.job).job

@@ -8,8 +8,8 @@ from singa.datasets.builtin import Progress
 from singa.datasets.dataset import Dataset
 from singa.engine.arrays import Weights
 from singa.engine.cluster.workers import Workers
-from singa.engine.errors import UserError, UserErrors
-from singa.engine.formats.snapshot import read_facts
+from singa.engine.errors import UserError
+from singa.engine.formats.snapshot import NewerFormatError
 from singa_cli.job.loader import LoadedJob
 from singa_cli.job.spec import Job
 from singa_cli.preparation import Prepared, check_before_download, device_for, open_job_data, prepare
@@ -50,9 +50,9 @@ def open_run(
 
 def _followed(loaded: LoadedJob) -> Job:
     """A run folder's job names the data where it was, and the two may have been moved since."""
-    for path in RunFolder(loaded.run_folder).snapshots() if loaded.run_folder else []:
-        with suppress(UserError):
-            return relocated(loaded.job, Record.read(read_facts(path), path).folder, path.parent)
+    with suppress(NewerFormatError):  # With --restart it is no obstacle, and otherwise it is refused later.
+        for path, record in RunFolder(loaded.run_folder).records().items() if loaded.run_folder else ():
+            return relocated(loaded.job, record.folder, path.parent)
     return loaded.job
 
 
@@ -69,7 +69,7 @@ def _open_data(
         try:
             dataset = open_job_data(job, record.preprocessing if record else None, progress)
         except UserError as error:
-            if record is None or isinstance(error, UserErrors) or error.key[:1] != ("data",):
+            if record is None or error.key[:1] != ("data",):
                 raise
             advice = f"If the data has changed since the run in {folder.path} was saved, start anew with --restart."
             raise UserError(f"{error}\n{advice}", error.key) from error

@@ -1,6 +1,7 @@
 """A new run's record, and bringing an old one up to date with what is asked now."""
 
 import logging
+from collections.abc import Mapping
 
 from singa.datasets.dataset import Dataset
 from singa.engine.errors import UserError
@@ -11,14 +12,13 @@ from singa_cli.preparation import Prepared
 from singa_cli.runs.folder import RunFolder
 from singa_cli.runs.judging import has_stopped_early
 from singa_cli.runs.record import DataRecord, Record, Standing
+from singa_cli.trained import named_splits
 
 logger = logging.getLogger(__name__)
 
 
 def new_record(prepared: Prepared, dataset: Dataset) -> Record:
-    splits = {
-        split.name: len(split) for split in (dataset.train, dataset.validation, dataset.test) if split is not None
-    }
+    splits = {name: len(split) for name, split in named_splits(dataset).items()}
     return Record(
         job=describe(prepared.job),
         classes=dataset.preprocessing.outputs,
@@ -67,35 +67,25 @@ def continued_record(record: Record, prepared: Prepared) -> Record:
     else:
         logger.info("Resuming after step %d of %d.", record.step, total)
     environment = _environment(prepared)
-    changes = [
-        f"{key} {before} is now {environment[key]}"
-        for key, before in record.environment.items()
-        if environment.get(key, before) != before
-    ]
-    if changes:
-        logger.warning("The result will not equal an unbroken run's to the bit: %s.", "; ".join(changes))
-    elif prepared.device.name.startswith("cuda") and not job.train.deterministic:
-        logger.info("Without train.deterministic, the result may differ from an unbroken run's in its last bits.")
-    if (earlier := record.environment.get("workers", "1")) != environment["workers"]:
-        logger.info(
-            "The run had %s worker%s, and goes on with %s.%s",
-            earlier,
-            "s" * (earlier != "1"),
-            environment["workers"],
-            _replica_news(job) * (earlier != "1"),
-        )
+    _tell_of_changes(record.environment, environment, job)
     if total != standing.total_steps and total > record.step:
-        logger.info(
-            "The run was to take %d steps, and now takes %d. %s",
-            standing.total_steps,
-            total,
-            _schedule_news(prepared, record.step),
-        )
+        news = _schedule_news(prepared, record.step)
+        logger.info("The run was to take %d steps, and now takes %d. %s", standing.total_steps, total, news)
     if total > standing.total_steps and has_stopped_early(job, standing):
         standing.stale_evaluations = 0
     standing.total_steps = total
     data = record.data.model_copy(update={"source": job.data.source})
     return record.model_copy(update={"job": describe(job), "data": data, "environment": environment})
+
+
+def _tell_of_changes(before: Mapping[str, str], now: Mapping[str, str], job: Job) -> None:
+    if changes := [f"{key} {was} is now {now[key]}" for key, was in before.items() if now.get(key, was) != was]:
+        logger.warning("The result will not equal an unbroken run's to the bit: %s.", "; ".join(changes))
+    elif now["device"].startswith("cuda") and not job.train.deterministic:
+        logger.info("Without train.deterministic, the result may differ from an unbroken run's in its last bits.")
+    if (earlier := before.get("workers", "1")) != now["workers"]:
+        had, news = ("1 worker", "") if earlier == "1" else (f"{earlier} workers", _replica_news(job))
+        logger.info("The run had %s, and goes on with %s.%s", had, now["workers"], news)
 
 
 def _replica_news(job: Job) -> str:

@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from singa.engine.errors import import_extra
-from singa_cli.runs.events import Event, Logged, Observer
+from singa_cli.runs.events import Event, Logged, Observer, unobserved
 from singa_cli.runs.folder import RunFolder
 from singa_cli.runs.log import read_log
 
@@ -29,7 +29,7 @@ def tensorboard_observer(folder: RunFolder, wanted: bool | None, first_step: int
     if wanted and not is_installed:
         _import_library()
     if not is_installed:
-        yield lambda event: None
+        yield unobserved
         return
     mirror = _Mirror(folder, first_step)
     try:

@@ -139,6 +139,17 @@ def test_damaged_snapshot_falls_back_to_the_newest_good_one(capsys, damage):
     assert (RUN / "metrics.jsonl").read_text() == log
 
 
+@pytest.mark.parametrize("out", [[], ["--out", RUN]])
+def test_damage_to_a_snapshots_job_does_not_make_it_another_run(capsys, out):
+    train(capsys)
+    last = RUN / "last.safetensors"
+    whole = last.read_bytes()
+    last.write_bytes(whole.replace(rb"momentum\": 0.9", rb"momentum\": 0.8"))
+    status, result, errors = train(capsys, *out)
+    assert (status, result["run"], result["step"]) == (0, str(RUN), 20)
+    assert "its checksum does not match" in errors
+
+
 def test_divergence_names_the_step_and_keeps_good_weights(capsys):
     arguments = ["loss=mse", "updater.learning_rate=30", "snapshot.every_steps=1", "train.epochs=9"]
     status, _, errors = train(capsys, *arguments)
