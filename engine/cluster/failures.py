@@ -15,7 +15,7 @@ class Failure:
     @classmethod
     def of(cls, error: BaseException) -> Self:
         if isinstance(error, SingaError):
-            errors = error.errors if isinstance(error, UserErrors) else [error]
+            errors = error.errors if isinstance(error, UserError) else [error]
             return cls(tuple(map(str, errors)), isinstance(error, UserError))
         if isinstance(error, OSError | MemoryError):
             return cls((f"{type(error).__name__}: {error}",))

@@ -123,7 +123,8 @@ class HostLink(Link):
         own_size, sizes = np.array([entries.nbytes], np.int64), np.empty(self._size, np.int64)
         wait_for(self._communicator.Iallgather(own_size, sizes))
         everyones = np.empty(sizes.sum(), np.uint8)
-        wait_for(self._communicator.Iallgatherv(entries.view(np.uint8), [everyones, sizes.tolist()]), SHORTEST_NAP)
+        # All have arrived by now, so blocking costs little. For why not Iallgatherv, see `wait_for`.
+        self._communicator.Allgatherv(entries.view(np.uint8), [everyones, sizes.tolist()])
         self.sent_bytes += (own_size.nbytes + entries.nbytes) * (self._size - 1)
         sums, pairs = np.zeros(length, np.float32), everyones.view(entries.dtype)
         np.add.at(sums, pairs["index"], pairs["value"])

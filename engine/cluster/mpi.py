@@ -1,6 +1,5 @@
 """Several workers, joined by MPI. Importing this module starts MPI."""
 
-import itertools
 import logging
 import math
 import os
@@ -102,9 +101,10 @@ class MpiWorkers(Workers):
         own = MPI.pickle.dumps(item)
         own_size, sizes = np.array([len(own)], np.int64), np.empty(self.size, np.int64)
         wait_for(self._control.Iallgather(own_size, sizes), deadline=deadline)
-        content = bytearray(int(sizes.sum()))
-        wait_for(self._control.Iallgatherv([own, MPI.BYTE], [content, sizes.tolist(), MPI.BYTE]))
-        return [MPI.pickle.loads(content[start:stop]) for start, stop in itertools.pairwise([0, *sizes.cumsum()])]
+        # Padding spares us Iallgatherv: see `wait_for`.
+        own, padded = own.ljust(sizes.max()), np.empty((self.size, sizes.max()), np.uint8)
+        wait_for(self._control.Iallgather([own, MPI.BYTE], [padded, MPI.BYTE]))
+        return [MPI.pickle.loads(row[:size]) for row, size in zip(padded, sizes, strict=True)]
 
     def _meet(self) -> None:
         """Lets the early wait at leisure, before one of MPI's calls that spin."""

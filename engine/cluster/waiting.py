@@ -12,6 +12,9 @@ def wait_for(request: Any, longest_nap: float = LONGEST_NAP, deadline: float = m
     """Data moves only while the request is tested, so a large transfer wants a short `longest_nap`.
 
     Raises `TimeoutError` once `time.monotonic()` passes the deadline.
+
+    Not all of mpi4py's requests keep their arguments alive, so the caller holds the buffers. That rules out
+    Iallgatherv: mpi4py frees its own copy of the counts at once, while MPI may read them until the end.
     """
     started = time.monotonic()
     while not request.Test():
