@@ -33,7 +33,7 @@ from singa.engine.updater.update import Update
 from singa_cli import evaluating, plugins, predicting
 from singa_cli.cluster.running import train_on_workers
 from singa_cli.evaluating import EvaluationResult
-from singa_cli.job.loader import load_job
+from singa_cli.job.loader import load_job, load_part
 from singa_cli.predicting import Prediction
 from singa_cli.runs.training import TrainingResult
 
@@ -68,10 +68,16 @@ def train(
 
 
 def evaluate(
-    snapshot: PathName, data: PathName | None = None, *, split: str | None = None, device: str | None = None
+    snapshot: PathName,
+    data: PathName | None = None,
+    *,
+    split: str | None = None,
+    device: str | None = None,
+    single_view: bool = False,
 ) -> EvaluationResult:
     """Measures a snapshot or a run folder on labelled data, as `singa eval` does."""
-    return evaluating.evaluate(Path(snapshot), None if data is None else os.fspath(data), split, device, None)
+    source = None if data is None else os.fspath(data)
+    return evaluating.evaluate(Path(snapshot), source, split, device, None, single_view)
 
 
 def predict(
@@ -88,12 +94,12 @@ def load_plugin(file: PathName) -> None:
 
 def layer(type: str, **keys: Any) -> Layer:
     """A layer as a job would name it, for a model of your own: `layer("conv", filters=8)`."""
-    return Layer.member(type).model_validate(keys)
+    return load_part(Layer, type, keys)
 
 
 def initializer(type: str, **keys: Any) -> Initializer:
     """An initializer as a job would name it, for a layer of your own: `initializer("constant", value=1)`."""
-    return Initializer.member(type).model_validate(keys)
+    return load_part(Initializer, type, keys)
 
 
 def _several(given: PathName | Sequence[PathName]) -> list[str]:

@@ -10,6 +10,7 @@ import safetensors.numpy
 from singa.engine.devices.reference import ReferenceDevice
 from singa.engine.errors import UserError, import_extra
 from singa.engine.files import replacing
+from singa.engine.formats.singa.snapshot import snapshot_files, write_snapshot
 from singa.engine.trainer.predictor import Inference, Predictor
 from singa_cli import __version__
 from singa_cli.outputs import prepare_output
@@ -18,7 +19,6 @@ from singa_cli.trained import Trained, require_weights
 logger = logging.getLogger(__name__)
 
 _FORMAT_BY_ENDING = {".onnx": "onnx", ".safetensors": "safetensors", ".bin": "singa"}
-_SINGA_ENDINGS = (".bin", ".desc")
 
 
 @dataclass(frozen=True)
@@ -37,23 +37,22 @@ def export(snapshot: Path, output: Path, format_name: str | None = None) -> Expo
     if format_name == "onnx":
         import_extra("onnx", "onnx", "Exporting to ONNX")
     trained = Trained.open(snapshot)
-    for path in _files(output, format_name):
+    files = snapshot_files(output) if format_name == "singa" and output.name else [output]
+    for path in files:
         prepare_output(path, trained.own_files())
     job = trained.job
     inference = Inference(job.net, trained.record.preprocessing, job.evaluation, 1, ReferenceDevice())
     require_weights(trained.path, trained.weights, inference.net.parameters)
     weights = {parameter.name: trained.weights[parameter.name] for parameter in inference.net.parameters}
 
-    files, difference = [output], None
+    difference = None
     if format_name == "onnx":
         difference = _write_onnx(output, trained, inference)
     elif format_name == "safetensors":
         with replacing(output) as file:
             file.write(safetensors.numpy.save(weights, {"format": "pt"}))
     else:
-        from singa.engine.formats.singa import write_snapshot
-
-        files = write_snapshot(output, weights)
+        write_snapshot(output, weights)
     return ExportResult(trained.path, format_name, files, sum(file.stat().st_size for file in files), difference)
 
 
@@ -65,19 +64,9 @@ def _choose_format(output: Path, chosen: str | None) -> str:
             f"{output} does not say which format to write. End it in .onnx, .safetensors or .bin (Apache SINGA's), "
             "or give --format."
         )
-    if name not in _FORMAT_BY_ENDING.values():
-        raise UserError(f"There is no format '{name}'. Use {', '.join(_FORMAT_BY_ENDING.values())}.")
     if implied not in (None, "singa", name):  # Files of every kind are called .bin.
         raise UserError(f"{output} is named as {implied}, but --format says {name}. Change one of them.")
     return name
-
-
-def _files(output: Path, format_name: str) -> list[Path]:
-    """SINGA's format is a pair, named by either file or by what comes before their endings."""
-    if format_name != "singa" or not output.name:
-        return [output]
-    prefix = output.stem if output.suffix in _SINGA_ENDINGS else output.name
-    return [output.with_name(prefix + ending) for ending in _SINGA_ENDINGS]
 
 
 def _write_onnx(output: Path, trained: Trained, inference: Inference) -> float | None:

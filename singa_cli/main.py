@@ -118,7 +118,12 @@ def _describe(error: SingaError) -> str:
 
 def _describe_usage(error: click.ClickException) -> str:
     context = error.ctx if isinstance(error, click.UsageError) else None
-    return error.format_message() + (f"\nSee `{context.command_path} --help`." if context else "")
+    if context is None:
+        return error.format_message()
+    takes_keys = any(parameter.name == "overrides" for parameter in context.command.params)
+    is_key = takes_keys and isinstance(error, click.NoSuchOption) and not error.possibilities
+    advice = " To change a key of the job, write KEY=VALUE, such as train.epochs=5." if is_key else ""
+    return f"{error.format_message()}{advice}\nSee `{context.command_path} --help`."
 
 
 def _describe_system_error(error: OSError) -> str:

@@ -1,8 +1,10 @@
-"""Options that several commands share. Each is a decorator."""
+"""Options and arguments that several commands share. Each is a decorator."""
 
 from pathlib import Path
 
 import click
+
+from singa.engine.errors import UserError
 
 _DEVICES = ("auto", "cpu", "cuda", "opencl", "reference")
 
@@ -27,6 +29,14 @@ def _load_plugins(context: click.Context, _: click.Parameter, files: tuple[Path,
         for file in files:
             plugins.load_file(file)
 
+
+def _check_source(context: click.Context, _: click.Parameter, source: str) -> str:
+    if not source and not context.resilient_parsing:
+        raise UserError("SOURCE is empty. Give a folder, a file or a built-in set.")
+    return source
+
+
+source_argument = click.argument("source", callback=_check_source)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON document.")
 

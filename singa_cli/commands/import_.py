@@ -1,6 +1,5 @@
 """`singa import`."""
 
-import os
 import shlex
 from pathlib import Path
 
@@ -10,7 +9,6 @@ from singa.engine.errors import UserError
 from singa_cli import terminal
 from singa_cli.options import json_option
 
-_JOB_ENDINGS = (".yaml", ".yml")
 _KINDS = {"snapshot": "a Snapshot", "save_states": "a save_states archive", "checkpoint": "a checkpoint of SINGA 0.3"}
 
 
@@ -25,13 +23,14 @@ def command(file: Path, output: Path, as_json: bool) -> None:
     OUTPUT.safetensors under the same names, for a job's net.weights. Pickles are refused.
     """
     from singa.engine.formats.singa.weights import data_file, kind_of_weights
+    from singa_cli.job.files import JOB_ENDINGS
 
     file = data_file(file)
     if not file.is_file():
         raise UserError(f"{file} is not a file. Give one file." if file.exists() else f"There is no file {file}.")
-    kind, wants_job = kind_of_weights(file), output.suffix.lower() in _JOB_ENDINGS
-    if kind and wants_job:
-        raise UserError(f"{file} holds weights, not a job. End the output's name in .safetensors.")
+    kind, wants_job = kind_of_weights(file), output.suffix.lower() in JOB_ENDINGS
+    if kind and output.suffix.lower() != ".safetensors":
+        raise UserError(f"{file} holds weights. End the output's name in .safetensors.")
     if wants_job or (kind is None and file.suffix.lower() == ".conf"):
         _import_job(file, output, as_json)
     else:
@@ -39,18 +38,12 @@ def command(file: Path, output: Path, as_json: bool) -> None:
 
 
 def _import_job(file: Path, output: Path, as_json: bool) -> None:
-    from singa.engine.files import replacing
     from singa_cli.conversion.job import convert
-    from singa_cli.outputs import prepare_output
+    from singa_cli.outputs import require_new_job, write_job
 
-    if output.suffix.lower() not in _JOB_ENDINGS:
-        raise UserError(f"{file} becomes a job. End the output's name in .yaml.")
+    require_new_job(output)
     conversion = convert(file, output.parent)
-    if os.path.lexists(output):
-        raise UserError(f"{output} exists already, and may have been edited. Remove it, or name another file.")
-    prepare_output(output, {"the input": [file]})
-    with replacing(output) as job:
-        job.write(conversion.text.encode())
+    write_job(output, conversion.text)
     for note in conversion.notes:
         terminal.notice(note)
     if as_json:

@@ -11,7 +11,7 @@ import click
 
 from singa.engine.errors import UserError
 from singa_cli import terminal
-from singa_cli.options import json_option
+from singa_cli.options import json_option, source_argument
 
 
 def _sizes(_context: click.Context, _parameter: click.Parameter, text: str | None) -> list[int] | None:
@@ -22,7 +22,7 @@ def _sizes(_context: click.Context, _parameter: click.Parameter, text: str | Non
 
 
 @click.command()
-@click.argument("source")
+@source_argument
 @click.option("--target", metavar="COLUMN", help="The column to predict. The default is a guess, which is shown.")
 @click.option(
     "--output", metavar="JOB.yaml", type=click.Path(path_type=Path), help="The default is named after SOURCE."
@@ -45,20 +45,15 @@ def command(source: str, output: Path | None, as_json: bool, **settings: Any) ->
     a SINGA record file or a built-in set.
     """
     from singa.datasets.spec import DataSpec
-    from singa.engine.files import replacing
     from singa_cli.job.writing import location_from
+    from singa_cli.outputs import require_new_job, write_job
     from singa_cli.starter import draft_for
 
-    if not source:
-        raise UserError("SOURCE is empty. Give a folder, a file or a built-in set.")
     output = output or Path(f"{_stem(source)}.yaml")
-    if os.path.lexists(output):
-        raise UserError(f"{output} exists already. Remove it, or name another file with --output.")
+    require_new_job(output)
     with _naming_options(settings):
         draft = draft_for(DataSpec(source=source, **{key: value for key, value in settings.items() if value}))
-    output.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(output) as file:
-        file.write(draft.text(location_from(output.parent, source)).encode(errors="backslashreplace"))
+    write_job(output, draft.text(location_from(output.parent, source)))
 
     if as_json:
         facts = {"samples": draft.samples, "task": draft.task, "outputs": draft.outputs, "notes": draft.notes}

@@ -7,7 +7,7 @@ import click
 
 from singa.engine.errors import UserError
 from singa_cli import terminal
-from singa_cli.options import json_option
+from singa_cli.options import json_option, source_argument
 
 if TYPE_CHECKING:
     from singa.datasets.examples import SplitName
@@ -18,7 +18,7 @@ _NOT_PACKED = ("source", "validation", "batch_size", "shuffle", "balance", "norm
 
 
 @click.command()
-@click.argument("source")
+@source_argument
 @click.argument("output", type=click.Path(path_type=Path))
 @click.argument("settings", metavar="[data.KEY=VALUE]...", nargs=-1)
 @click.option("--split", type=click.Choice(["train", "validation", "test"]), help="Which of the source's own splits.")
@@ -66,8 +66,6 @@ def command(
 def _data_spec(source: str, target: str | None, settings: tuple[str, ...]) -> "DataSpec":
     from singa_cli.job.loader import load_job
 
-    if not source:
-        raise UserError("SOURCE is empty. Give a folder, a file or a built-in set.")
     for setting in settings:
         block, _, key = setting.partition("=")[0].partition(".")
         if block != "data" or not key or key.partition(".")[0] in _NOT_PACKED:

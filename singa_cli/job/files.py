@@ -11,7 +11,7 @@ from singa_cli.job.nodes import Origin
 
 RUN_JOB = "job.yaml"
 RUN_JOB_HEADING = "# The job of this run, as singa resolved it."
-_SUFFIXES = (".yaml", ".yml")
+JOB_ENDINGS = (".yaml", ".yml")
 _NOT_JOBS = {
     **dict.fromkeys((".csv", ".tsv", ".npz"), "`singa init {}` writes a job for this data."),
     ".conf": "`singa import {} job.yaml` converts an Apache SINGA job.",
@@ -58,7 +58,7 @@ def is_run_job(file: Path) -> bool:
 
 def _jobs_beside(path: Path, written: str) -> list[str]:
     try:
-        return [str(Path(written).with_name(file.name)) for file in path.parent.iterdir() if file.suffix in _SUFFIXES]
+        return [str(Path(written).with_name(file.name)) for file in path.parent.iterdir() if file.suffix in JOB_ENDINGS]
     except (OSError, ValueError):
         return []
 

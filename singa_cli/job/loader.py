@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from singa.engine.errors import UserError, UserErrors
+from singa.engine.parts import Part
 from singa_cli import plugins
 from singa_cli.job import files, limits, syntax
 from singa_cli.job.converting import convert
@@ -20,7 +21,9 @@ from singa_cli.job.scalars import absolute
 from singa_cli.job.spec import Job
 from singa_cli.job.writing import job_to_yaml
 
-__all__ = ["LoadedJob", "job_to_yaml", "load_job", "shipped_jobs"]
+__all__ = ["LoadedJob", "job_to_yaml", "load_job", "load_part", "shipped_jobs"]
+
+_Part = TypeVar("_Part", bound=Part)
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,18 @@ def load_job(
             tree = reader.override(tree, argument)
         job = convert(tree, Job, mistakes)
     return LoadedJob(job, name, run_folder, tree)
+
+
+def load_part(family: type[_Part], name: str, keys: Mapping[str, Any]) -> _Part:
+    """One part, from keys in Python that are read and checked as a job's are."""
+    try:
+        member = family.member(name)
+    except ValueError as error:
+        raise UserError(str(error)) from None
+    with gathering() as mistakes:
+        tree = read_python(keys, Place(Origin(f"the {family.kind} {member.type_name}", Path.cwd())), Budget())
+        assert isinstance(tree, Entries)
+        return convert(tree, member, mistakes)
 
 
 def _path_of(source: str | Path, folder: Path) -> Path:

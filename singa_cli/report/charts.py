@@ -30,7 +30,7 @@ class Axis:
         if low == high:
             low, high = min(0, 2 * low), max(0, 2 * high)
         rough = max(high - low, abs(high) * 1e-5) / 5 or 1
-        power = 10 ** math.floor(math.log10(rough))
+        power = 10.0 ** math.floor(math.log10(rough))  # NumPy cannot round a vast int.
         step = next(factor * power for factor in _ROUND_STEPS if factor * power >= rough * 0.999)
         first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
         return cls(first * step, max(last, first + 1) * step, step, text)

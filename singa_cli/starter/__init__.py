@@ -4,6 +4,7 @@ from singa.datasets.builtin import SETS
 from singa.datasets.examples import Request
 from singa.datasets.sources import Kind, kind_of, refuse_idle_keys
 from singa.datasets.spec import DataSpec
+from singa.engine.errors import UserError
 from singa_cli.starter.arrays import draft_for_arrays, draft_for_builtin
 from singa_cli.starter.draft import Draft
 from singa_cli.starter.photos import draft_for_photos
@@ -16,6 +17,13 @@ def draft_for(spec: DataSpec) -> Draft:
     """`spec` holds the source, and what else the user has said about it."""
     kind = kind_of(spec.source, Request(spec))
     refuse_idle_keys(spec, kind)
+    draft = _draft(spec, kind)
+    if spec.task not in ("auto", draft.task):
+        raise UserError(f"The targets of {spec.source} are for {draft.task}, not {spec.task}.", ("data", "task"))
+    return draft
+
+
+def _draft(spec: DataSpec, kind: Kind) -> Draft:
     if kind is Kind.BUILTIN:
         return draft_for_builtin(SETS[spec.source])
     if kind in (Kind.PHOTO_FOLDER, Kind.PHOTO_LIST):

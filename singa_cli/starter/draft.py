@@ -28,14 +28,15 @@ class Draft:
 
     @classmethod
     def of(cls, answers: Answers, noun: str) -> "Draft":
-        if answers.task == "classification" and len(answers.names) < 2:
-            raise UserError(
-                f"Every {noun} has the class {quoted(answers.names[0])}, so there is nothing to tell apart."
-            )
+        # Whole numbers name classes that no sample may have.
+        sizes = np.bincount(answers.values) if answers.values.ndim == 1 else None
+        if sizes is not None and np.count_nonzero(sizes) < 2:
+            name = quoted(answers.names[sizes.argmax()])
+            raise UserError(f"Every {noun} has the class {name}, so there is nothing to tell apart.")
         draft = cls(len(answers.values), answers.task, answers.names)
         draft.describe(noun)
-        if answers.values.ndim == 1:
-            draft._mind_unequal_classes(np.bincount(answers.values).tolist())
+        if sizes is not None:
+            draft._mind_unequal_classes(sizes.tolist())
         return draft
 
     def describe(self, noun: str) -> None:
@@ -43,7 +44,7 @@ class Draft:
         aims = {
             "classification": f"in {count:,} classes: {names}",
             "multi_label": f"each with any of {count:,} labels: {names}",
-            "regression": f"with a number to predict: {names}",
+            "regression": f"with {counted(count, 'number')} to predict: {names}",
         }
         self.notes.append(f"{counted(self.samples, noun)}, {aims[self.task]}.")
 

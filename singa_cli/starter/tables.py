@@ -52,4 +52,5 @@ def _guess_target(path: Path, spec: DataSpec) -> tuple[str, str]:
     named = [name for wanted in _TARGET_NAMES for name in candidates if loose(name) == wanted]
     target, reason = (named[0], "by its name") if named else (candidates[-1], "as the last that can be predicted")
     others = some((quoted(name) for name in candidates if name != target), 12)
-    return target, f"Column {quoted(target)} is the target, {reason}. --target chooses another: {others}."
+    advice = f" --target chooses another: {others}." if len(candidates) > 1 else ""
+    return target, f"Column {quoted(target)} is the target, {reason}.{advice}"

@@ -1,9 +1,9 @@
-import json
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
+from singa_files.writing import binfile, byte_records, kvfile, save
 
 from singa.engine.errors import RunError
 from singa_cli.job.loader import load_job
@@ -12,31 +12,8 @@ from support.shared import shared_path
 
 
 @pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def no_download(monkeypatch):
     monkeypatch.setattr("singa_cli.pretrained.fetch_pretrained", lambda name: None)
-
-
-@pytest.fixture
-def singa(capsys):
-    """Runs a command that must succeed, and gives its JSON."""
-
-    def singa(*arguments):
-        status = main([*map(str, arguments), "--json"])
-        printed = capsys.readouterr()
-        assert status == 0, printed.err
-        return json.loads(printed.out)
-
-    return singa
-
-
-@pytest.fixture
-def refusal(capsys):
-    def refusal(*arguments):
-        assert main(["init", *arguments]) == 2
-        return capsys.readouterr().err
-
-    return refusal
 
 
 def write_photos(root="pets", size=(48, 40), counts=(10, 10)):
@@ -111,7 +88,7 @@ def test_a_columns_name_stays_text(name, singa):
 
 def test_a_doubt_names_the_option_that_settles_it(singa, refusal):
     Path("days.csv").write_text("day,y\n01/02/2024,a\n01/03/2024,b\n")
-    assert "--date-order" in refusal("days.csv", "--target", "y")
+    assert "--date-order" in refusal("init", "days.csv", "--target", "y")
     assert not Path("days.yaml").exists()
     singa("init", "days.csv", "--target", "y", "--date-order", "day_first")
     assert load_job("days.yaml").job.data.date_order == "day_first"
@@ -123,6 +100,45 @@ def test_arrays(shape, kind, singa):
     singa("init", "set.npz")
     layers = singa("check", "set.yaml")["layers"]
     assert kind in [layer["type"] for layer in layers]
+
+
+def write_records(name):
+    """Pictures of (3, 4, 4), each bright in the channel of its class."""
+    labels = np.arange(60) % 3
+    noise = np.random.default_rng(0).integers(0, 100, (60, 3, 4, 4))
+    samples = (noise + 150 * np.eye(3, dtype=int)[labels, :, None, None]).astype(np.uint8)
+    records = byte_records(samples, labels)
+    lines = (",".join(map(str, [label, *sample.ravel()])) for sample, label in zip(samples, labels, strict=True))
+    contents = {".bin": binfile((b"", record) for record in records), ".dat": kvfile(records), ".csv": "\n".join(lines)}
+    save(name, contents[Path(name).suffix])
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "first_layer"),
+    [
+        ("set.bin", [], ("conv", [32, 4, 4])),
+        ("set.dat", [], ("conv", [32, 4, 4])),
+        ("set.csv", ["--shape", "3,4,4"], ("conv", [32, 4, 4])),
+        ("set.csv", [], ("flatten", [48])),
+    ],
+)
+def test_singas_records_train_as_written(singa, name, options, first_layer):
+    write_records(name)
+    result = singa("init", name, *options)
+    assert (result["samples"], result["task"], result["outputs"]) == (60, "classification", ["0", "1", "2"])
+    first, *_ = singa("check", "set.yaml")["layers"]
+    assert (first["type"], first["shape"]) == first_layer
+    assert singa("train", "set.yaml", "train.epochs=5", "log.report=false")["metrics"]["accuracy"] == 1
+
+
+def test_mistakes_about_records(singa, refusal):
+    write_records("set.csv")
+    assert "--shape: `shape` makes 60 values" in refusal("init", "set.csv", "--shape", "3,4,5")
+    assert "Every sample has the class '7'" in refusal("init", save("sevens.csv", "7,1,2\n7,3,4\n"))
+    singa("pack", "set.csv", "packed.bin")
+    for source in ("packed.bin", "mnist"):
+        assert "--task: The targets of" in refusal("init", source, "--task", "regression")
+    assert not list(Path().glob("*.yaml"))
 
 
 @pytest.mark.parametrize("name", ["quickstart", "cifar100"])
@@ -144,17 +160,20 @@ def test_the_source_is_found_from_the_jobs_folder(source, output, singa, tmp_pat
 def test_a_file_is_never_overwritten(refusal):
     write_table()
     Path("shop.yaml").write_text("mine")
-    assert "exists already" in refusal("shop.csv")
+    assert "exists already" in refusal("init", "shop.csv")
     assert Path("shop.yaml").read_text() == "mine"
 
 
 def test_mistakes(refusal):
     write_table()
     write_photos()
-    assert "Did you mean 'cost'" in refusal("shop.csv", "--target", "cots")
-    assert "Did you mean 'shop.csv'" in refusal("shops.csv")
-    assert "--target" in refusal("pets", "--target", "cat")
-    assert "no class folders" in refusal("pets/cat")
+    assert "Did you mean 'cost'" in refusal("init", "shop.csv", "--target", "cots")
+    assert "Did you mean 'shop.csv'" in refusal("init", "shops.csv")
+    assert "--target" in refusal("init", "pets", "--target", "cat")
+    assert "End its name in .yaml" in refusal("init", "shop.csv", "--output", "job.csv")
+    assert "a file has its name" in refusal("init", "shop.csv", "--output", "shop.csv/job.yaml")
+    assert "SOURCE is empty" in refusal("init", "")
+    assert "no class folders" in refusal("init", "pets/cat")
     assert not list(Path().glob("*.yaml"))
 
 

@@ -85,6 +85,8 @@ def test_mistyped_command_and_option(capsys):
     assert "Did you mean 'list'?" in capsys.readouterr().err
     assert main(["list", "--jsno"]) == 2
     assert "--json" in capsys.readouterr().err
+    assert main(["train", "quickstart", "--epochs", "3"]) == 2
+    assert "KEY=VALUE, such as train.epochs=5" in capsys.readouterr().err
 
 
 def test_completion(monkeypatch, capsys):

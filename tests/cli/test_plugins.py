@@ -5,7 +5,7 @@ import pytest
 
 from singa.engine.errors import UserError
 from singa.engine.updater.schedules import Schedule
-from singa_cli import plugins
+from singa_cli import api, plugins
 from singa_cli.job.loader import load_job
 from singa_cli.main import main
 
@@ -36,8 +36,7 @@ def job_with(*settings):
 
 
 @pytest.fixture(autouse=True)
-def no_trace(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def no_trace(monkeypatch):
     monkeypatch.setattr(Schedule, "members", dict(Schedule.members))
     monkeypatch.setattr(plugins, "_files", [])
     monkeypatch.setattr(sys, "path", list(sys.path))
@@ -105,3 +104,13 @@ def test_a_failing_package_is_named(tmp_path):
     install(tmp_path, "extras_broken", "import not_there")
     with pytest.raises(UserError, match="'mine' of the installed package extras failed: ModuleNotFoundError"):
         plugins.load_installed()
+
+
+def test_a_models_layers_are_checked_as_a_jobs_are():
+    inner = api.layer("Conv", filters=8, kernel=(3, 1), weight_init=api.initializer("constant", value=2))
+    block = api.layer("residual", layers=[inner, "relu"])
+    assert (block.layers[0], inner.kernel, inner.weight_init.value) == (inner, (3, 1), 2)
+    with pytest.raises(UserError, match=r"the layer conv: filtrs: .* Did you mean 'filters'"):
+        api.layer("conv", filtrs=8)
+    with pytest.raises(UserError, match="Did you mean 'constant'"):
+        api.initializer("constnat")

@@ -239,6 +239,11 @@ def test_bare_weights_are_the_evaluated_ones_and_start_a_run(capsys, photo_run, 
     np.testing.assert_equal(load_file("weights.safetensors"), expected)
 
 
+@pytest.mark.parametrize("arguments", [["net.bin"], ["net.BIN"], ["net", "--format", "singa"]])
+def test_singas_pair_of_files(capsys, labels_run, arguments):
+    assert singa(capsys, "export", labels_run, *arguments, "--json")[1]["files"] == ["net.bin", "net.desc"]
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [

@@ -137,6 +137,15 @@ def test_it_stays_small_for_a_thousand_classes_and_a_long_damaged_log(tmp_path):
     assert np.isfinite(np.array(curve.replace(",", " ").split(), float)).sum() == 600
 
 
+def test_an_outlier_in_the_validation_data_still_gives_a_report(tmp_path):
+    samples = np.random.default_rng(0).normal(size=(16, 2)).astype(np.float32) / 100
+    np.savez("data.npz", x=samples, y=samples.sum(axis=1))
+    np.savez("held.npz", x=np.array([[0, 0], [0.01, 0], [1e30, 1e30]], np.float32), y=[0.0, 0.01, 0.02])
+    run = trained_run(tmp_path, data={"validation": "held.npz"}, net={"layers": ["dense"]}, train={"steps": 2})
+    clouds = [attributes["d"] for attributes, _ in Page(run).find("path") if "cloud" in attributes["class"]]
+    assert [cloud.count("M") for cloud in clouds] == [3, 3]
+
+
 @pytest.mark.parametrize("numbers", [(0, 0), (1, 1), (0.01, 0.01), (-3, -3), (0.1, 0.3), (1e9, 1e9 + 1), (-1e-9, 2e30)])
 def test_an_axis_covers_its_numbers_with_a_few_distinct_ticks(numbers):
     axis = Axis.around(np.array(numbers, float))

@@ -15,7 +15,7 @@ from singa.datasets.dataset import open_dataset
 from singa.datasets.records import plain_png
 from singa.datasets.spec import DataSpec
 from singa.engine.errors import UserError
-from singa.engine.formats.singa import write_snapshot
+from singa.engine.formats.singa.snapshot import write_snapshot
 from singa.engine.formats.singa.weights import read_singa_weights
 from singa_cli.conversion.job import convert
 

@@ -11,7 +11,7 @@ from safetensors.numpy import load_file, save_file
 from singa_files.writing import binfile, checkpoint, chunk, integers, save, snapshot, states, tensor, varint, zipped
 
 from singa.engine.errors import UserError
-from singa.engine.formats.singa import write_snapshot
+from singa.engine.formats.singa.snapshot import write_snapshot
 from singa.engine.formats.singa.weights import SingaWeights, read_singa_weights
 from singa.engine.graph.core import Graph, Value
 from singa.engine.layers.scope import Training
@@ -237,7 +237,8 @@ def test_pickles_are_refused(refusal, content):
 
 def test_import_spares_what_is_there(refusal):
     content = snapshot({"w": MATRIX})
-    assert "is the input" in refusal("import", save("a.bin", content), "./a.bin")
-    assert "holds weights" in refusal("import", "a.bin", "a.yaml")
+    assert "is the input" in refusal("import", save("a.safetensors", content), "./a.safetensors")
+    for output in ("a.yaml", "a.bin", "a.desc"):
+        assert "holds weights" in refusal("import", save("a.bin", content), output)
     assert "no file" in refusal("import", "b.bin", "b.safetensors")
     assert Path("a.bin").read_bytes() == content

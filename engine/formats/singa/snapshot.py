@@ -96,10 +96,16 @@ def _refuse_cut(description: Path, tensors: Weights, end: int) -> None:
         raise Damage(end, f"the file ends before {listed[len(tensors)][:60]!r}, which {description.name} lists")
 
 
+def snapshot_files(path: Path) -> list[Path]:
+    """`PREFIX.bin` and `PREFIX.desc`. `path` is either of them, or the prefix."""
+    endings = (".bin", ".desc")
+    prefix = path.stem if path.suffix.lower() in endings else path.name
+    return [path.with_name(prefix + ending) for ending in endings]
+
+
 def write_snapshot(path: Path, weights: Weights) -> list[Path]:
-    """Writes `PREFIX.bin` and `PREFIX.desc`, and returns them. `path` is either of them, or the prefix."""
-    prefix = path.stem if path.suffix in (".bin", ".desc") else path.name
-    paths = [path.with_name(prefix + ending) for ending in (".bin", ".desc")]
+    """Writes the `snapshot_files` of `path`, and returns them."""
+    paths = snapshot_files(path)
     with replacing(paths[1]) as description, replacing(paths[0]) as file:
         description.write(f"SINGA VERSION: {VERSION}\n".encode())
 
