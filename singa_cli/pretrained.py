@@ -40,8 +40,10 @@ def fetch_pretrained(location: str) -> Pretrained:
 
 def _download(repository: str, name: str) -> Path | None:
     """`None` if the model exists but has no such file."""
-    hub = import_extra("huggingface_hub", "hub", "Fetching pretrained weights")
-    errors = import_extra("huggingface_hub.utils", "hub", "Fetching pretrained weights")
+    hub, errors, constants = (
+        import_extra(f"huggingface_hub{part}", "hub", "Fetching pretrained weights")
+        for part in ("", ".utils", ".constants")
+    )
     try:
         cached = hub.try_to_load_from_cache(repository, name)
         if isinstance(cached, str):
@@ -50,7 +52,7 @@ def _download(repository: str, name: str) -> Path | None:
             return None
         # The download would retry for half a minute where there is no network. A refusal is left for it to judge.
         with suppress(errors.HfHubHTTPError):
-            hub.get_hf_file_metadata(hub.hf_hub_url(repository, name), timeout=hub.constants.HF_HUB_ETAG_TIMEOUT)
+            hub.get_hf_file_metadata(hub.hf_hub_url(repository, name), timeout=constants.HF_HUB_ETAG_TIMEOUT)
             if name == _WEIGHTS:
                 logger.info("Downloading the weights of %s. They are kept for later runs.", repository)
         return Path(hub.hf_hub_download(repository, name))
