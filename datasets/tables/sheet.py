@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from singa.datasets.tables.numbers import is_missing
 from singa.datasets.tables.records import PREVIEW_ROWS, Record, Records, find_header, is_numeric
 from singa.datasets.tables.text import are_tidy, counted, loose, quoted, some, tidy
 from singa.engine.arrays import Array
@@ -139,7 +140,7 @@ def _is_data(names: list[str], below: list[list[str]]) -> bool:
     if len(filled) > 1 and filled == list(map(str, range(len(filled)))):  # pandas numbers columns that have no names.
         return False
     again = {pair for row in below if row != names for pair in enumerate(row)}
-    are_values = (not name or is_numeric(name) or (place, name) in again for place, name in enumerate(names))
+    are_values = (is_missing(name) or is_numeric(name) or (place, name) in again for place, name in enumerate(names))
     return any(map(is_numeric, names)) and all(are_values)
 
 

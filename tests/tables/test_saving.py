@@ -162,6 +162,7 @@ MANY = [f"{n}.5,{'ab'[n % 2]}" for n in range(30)]
         ("x,y\n", "no rows below it"),
         ("1,2\n3,4\n", r"table\.csv:1: the table starts with numbers"),
         ("5.1,3.5,0.2,a\n4.9,3,0.2,b\n4.7,3.2,0.2,a\n", r"table\.csv:1: the table starts with numbers"),
+        ("0,n/a,0\n1,2,3\n", r"table\.csv:1: the table starts with numbers"),
         ("x,x,y\n1,2,a\n", "two columns are called 'x'"),
         ("x,y\n1,a\n2,b\n3,a,c\n4,b\n5,a\n", r"table\.csv:4: this row has 3 cells"),
         ('x,z,y\n1,2,a\n2,"3,b\n3,4,a\n', r"table\.csv:3: a double quote"),
