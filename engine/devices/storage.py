@@ -1,12 +1,14 @@
 """Host-side help for devices: 16-bit floats in NumPy, and the size of host memory."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from singa.engine.arrays import Array
 from singa.engine.graph.core import DataType
+from singa.engine.home import cgroup_folders
 
 
 def storage_type(dtype: DataType) -> np.dtype[np.generic]:
@@ -32,15 +34,14 @@ def decode(stored: Array, dtype: DataType) -> Array:
 
 
 def available_host_bytes() -> int:
-    """What the system could give without swapping, within the cgroup's limit."""
+    """What the system could give without swapping, within the cgroups' limits."""
     try:
         lines = Path("/proc/meminfo").read_text().splitlines()
         available = next(int(line.split()[1]) << 10 for line in lines if line.startswith("MemAvailable:"))
     except (OSError, StopIteration):
         available = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if os.name == "posix" else 1 << 40
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        try:
-            return min(available, int(Path("/sys/fs/cgroup", name).read_text()))
-        except (OSError, ValueError):  # Another cgroup version, or the limit is "max".
-            continue
+    for controller, name in (("", "memory.max"), ("memory", "memory.limit_in_bytes")):
+        for folder in cgroup_folders(controller):
+            with suppress(OSError, ValueError):  # Another cgroup version, or the limit is "max".
+                available = min(available, int((folder / name).read_text()))
     return available

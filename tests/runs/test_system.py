@@ -9,6 +9,7 @@ from contextlib import ExitStack
 import pytest
 
 from singa.engine import home
+from singa.engine.devices.storage import available_host_bytes
 from singa.engine.files import exclusive, replacing
 
 
@@ -49,6 +50,14 @@ def test_a_file_system_that_cannot_sync_a_folder_is_still_usable(tmp_path, monke
     assert (tmp_path / "file").read_bytes() == b"whole"
 
 
+def enter_cgroups(tmp_path, monkeypatch, own, files):
+    for name, text in {"own": own, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    monkeypatch.setattr(home, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(home, "_OWN_CGROUPS", tmp_path / "own")
+
+
 @pytest.mark.parametrize(
     ("own", "files", "cores"),
     [
@@ -61,10 +70,18 @@ def test_a_file_system_that_cannot_sync_a_folder_is_still_usable(tmp_path, monke
     ],
 )
 def test_cores_are_what_the_processes_cgroups_allow(tmp_path, monkeypatch, own, files, cores):
-    for name, text in {"own": own, **files}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(f"{text}\n")
-    monkeypatch.setattr(home, "_CGROUPS", tmp_path)
-    monkeypatch.setattr(home, "_OWN_CGROUPS", tmp_path / "own")
+    enter_cgroups(tmp_path, monkeypatch, own, files)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
     assert home.usable_cores() == cores
+
+
+@pytest.mark.parametrize(
+    ("own", "files"),
+    [
+        ("0::/slurm/job", {"slurm/memory.max": "5000", "slurm/job/memory.max": "max"}),
+        ("4:memory:/job", {"memory/memory.limit_in_bytes": "9000", "memory/job/memory.limit_in_bytes": "5000"}),
+    ],
+)
+def test_memory_is_what_the_processes_cgroups_allow(tmp_path, monkeypatch, own, files):
+    enter_cgroups(tmp_path, monkeypatch, own, files)
+    assert available_host_bytes() == 5000
