@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 from singa.engine.parts import Spec
@@ -19,6 +20,14 @@ def test_every_part_and_key_is_described():
     assert [spec.__name__ for spec in specs[1:] if not documentation.summary_of(spec)] == []
     keys = [(spec.__name__, key) for spec in specs for key in documentation.keys_with_help(spec)]
     assert [f"{owner}.{key.name}" for owner, key in keys if not key.description] == []
+
+
+def test_the_parts_that_architecture_shows_are_whole_and_current():
+    page = (DOCS / "architecture.md").read_text(encoding="utf-8")
+    shown = re.findall(r"^An? \w+, in `(.*?)`.*?```python\n(.*?)```", page, re.MULTILINE | re.DOTALL)
+    assert len(shown) == 3
+    for file, declaration in shown:
+        assert f"\n{declaration}\n\n" in (DOCS.parent / file).read_text(encoding="utf-8") + "\n\n", file
 
 
 def test_the_stated_limits_are_the_real_ones():
