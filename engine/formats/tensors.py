@@ -38,6 +38,8 @@ def read_metadata(path: Path) -> dict[str, str]:
     with path.open("rb") as file:
         length = int.from_bytes(file.read(8), "little")
     if length > LARGEST_HEADER:
+        if not is_safetensors(path):
+            raise DamagedFileError(path, "it does not start as one does")
         raise DamagedFileError(path, f"its header claims {length:,} bytes, and the limit is {LARGEST_HEADER:,}")
     try:
         with safetensors.safe_open(path, "numpy") as tensors:

@@ -141,3 +141,8 @@ def test_an_output_that_overflows_is_not_passed_off_as_a_class(capsys, tmp_path)
     np.savez("new.npz", x=np.array([[0, 0], [3e38, 3e38]], np.float32))
     status, _, errors = singa(capsys, "predict", run, "new.npz")
     assert (status, "new.npz:1 is not finite" in errors) == (1, True)
+
+
+def test_an_input_in_the_snapshots_place(capsys, table_run):
+    status, _, errors = singa(capsys, "predict", table_run.parent / "table.csv", table_run)
+    assert (status, "table.csv is damaged, or is not a safetensors file: it does not start" in errors) == (2, True)
