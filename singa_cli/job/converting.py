@@ -87,7 +87,9 @@ class _Converter:
         if isinstance(node, Scalar) and not node.text and not node.quoted:
             return self._refuse(key, f"This has no value. Give {in_words(options)}.")
         is_vast = isinstance(node, Scalar) and scalars.is_number(node.text) and float(node.text) >= 2**31 - 1
-        return self._refuse(key, f"Give {in_words(options, is_vast)}, not {_found(node)}.{_advice(node, options)}")
+        return self._refuse(
+            key, f"Give {in_words(options, is_vast)}, not {_found(node)}.{hints.about_unfit(node, options)}"
+        )
 
     def _list(self, items: list[Node], form: ListOf, key: KeyPath) -> Any:
         values = [self._value(item, form.item(index), (*key, index)) for index, item in enumerate(items)]
@@ -101,11 +103,11 @@ class _Converter:
         name = default if named is node and isinstance(node, Entries) else getattr(named, "text", None)
         name_key = key if named is node else (*key, "type")
         if not name:
-            return self._refuse(name_key, _about_missing_type(entries, family))
+            return self._refuse(name_key, hints.about_missing_type(entries, family))
         try:
             member = family.member(shortened(name))
         except ValueError as error:
-            return self._refuse(name_key, _about_unknown_member(name, family, error))
+            return self._refuse(name_key, hints.about_unknown_member(name, family, error))
         before = self._layers
         self._open_families.append(family)
         part = self.block(entries, member, key)
@@ -133,7 +135,7 @@ class _Converter:
             if field.is_required() and name not in values:
                 is_misspelt = any(hints.meant_key(other, [name]) or suggest(other, [name]) for other in unknown)
                 values[name] = UNFIT if is_misspelt else self._missing(known[name], (*key, name))
-        return UNFIT if any(value is UNFIT for value in values.values()) else self._validate(values, spec, key)
+        return self._validate(values, spec, key)
 
     def _missing(self, options: Options, key: KeyPath) -> Any:
         if block := pick(options, Block):  # It knows best what it lacks.
@@ -141,18 +143,23 @@ class _Converter:
         return self._refuse(key, f"This key is missing. Give {in_words(options)}.")
 
     def _validate(self, values: dict[str, Any], spec: type[Spec], key: KeyPath) -> Any:
-        """Every value has its type by now, so what is left are the spec's own rules."""
+        """What is left are the spec's own rules. Those between keys count only once every key has a value."""
+        fit = {name: value for name, value in values.items() if value is not UNFIT}
+        is_whole = len(fit) == len(values)
         try:
-            return spec.model_validate(values)
+            validated = spec.model_validate(fit)
         except ValidationError as error:
             # A union complains once a branch. A validator's own words say the most.
             details = sorted(error.errors(), key=lambda detail: detail["type"] == "value_error")
             for field, message in {detail["loc"][:1]: detail["msg"] for detail in details}.items():
-                self._refuse((*key, *field), message.removeprefix("Value error, ").removesuffix(".") + ".")
+                if is_whole or (field and field[0] in fit):
+                    self._refuse((*key, *field), message.removeprefix("Value error, ").removesuffix(".") + ".")
         except UserError as error:
-            for each in error.errors:
+            for each in error.errors if is_whole else ():
                 is_inner = not each.key or each.key[0] in keys_of(spec)
                 self._refuse((*key, *each.key) if is_inner else each.key, str(each))
+        else:
+            return validated if is_whole else UNFIT
         return UNFIT
 
 
@@ -200,29 +207,3 @@ def _found(node: Node) -> str:
     if isinstance(node, Items):
         return f"a list of {len(node.items)}" if node.items else "an empty list"
     return f"'{shortened(node.text)}'" if isinstance(node, Scalar) else "a mapping"
-
-
-def _advice(node: Node, options: Options) -> str:
-    if not isinstance(node, Scalar):
-        return ""
-    if pick(options, ListOf) and any(sign in node.text for sign in ",x(") and any(map(str.isdigit, node.text)):
-        return " Write a list in brackets, as in [3, 5], and decimals with a point."
-    if block := pick(options, Block):
-        required = [name for name, field in block.spec.model_fields.items() if field.is_required()]
-        if len(options) == len(required) == 1:
-            return f" Did you mean {{{required[0]}: {shortened(node.text)}}}?"
-    return scalars.advice(node, options)
-
-
-def _about_missing_type(entries: dict[str, Entry], family: type[Part]) -> str:
-    """A part is often written with its name as a key, as other tools have it."""
-    for name in entries:
-        if meant := hints.meant_key(name, family.members):
-            return f"Name the {family.kind} with `type`, beside its other keys: {{type: {meant}, ...}}."
-    return f"Name the {family.kind} with `type: NAME`. `singa list {family.kind}` shows the names."
-
-
-def _about_unknown_member(name: str, family: type[Part], error: ValueError) -> str:
-    if "," in name:
-        return f"There is no {family.kind} called '{shortened(name)}'. Write a list in brackets: [{shortened(name)}]."
-    return str(error)

@@ -1,14 +1,16 @@
-"""Advice for a key that a block does not have."""
+"""Advice for a key, a name or a value that does not belong where it stands."""
 
 import functools
 from collections.abc import Collection, Iterator
 
 from singa.engine.errors import suggest
 from singa.engine.parts import Part, Spec, loose
-from singa_cli.job.forms import Block, Family, keys_of, listed
-from singa_cli.job.scalars import is_number
+from singa_cli.job import scalars
+from singa_cli.job.forms import Block, Family, ListOf, Options, keys_of, listed, pick
+from singa_cli.job.mistakes import shortened
+from singa_cli.job.nodes import Node, Scalar
 
-# What other trainers call our keys, where the spelling is too far off for a "did you mean".
+# What other trainers call our keys and parts, where the spelling is too far off for a "did you mean".
 _OTHER_NAMES = {
     "updater": ("optimizer", "optimiser", "optim", "solver"),
     "net": ("network", "architecture"),
@@ -23,11 +25,17 @@ _OTHER_NAMES = {
     "kernel": ("size", "poolsize"),
     "rate": ("p", "probability", "ratio"),
     "augment": ("transforms", "augmentation", "augmentations"),
+    "dense": ("linear", "fc", "fullyconnected", "innerproduct"),
+    "global_avg_pool": ("adaptiveavgpool2d",),
+    "msra": ("he", "kaiming"),
+    "xavier": ("glorot",),
+    "gaussian": ("normal",),
+    "sigmoid_cross_entropy": ("bce", "binarycrossentropy"),
 }
 
 
 def meant_key(name: str, known: Collection[str]) -> str | None:
-    """The key that `name` surely stands for."""
+    """The key or part that `name` surely stands for."""
     word = loose(name[:100]).replace(" ", "")
     return next((key for key in known if word == loose(key) or word in _OTHER_NAMES.get(key, ())), None)
 
@@ -39,7 +47,7 @@ def about_unknown_key(name: str, spec: type[Spec], root: type[Spec]) -> str:
 
 
 def _about_syntax(name: str, known: Collection[str]) -> str:
-    if is_number(name):
+    if scalars.is_number(name):
         return " Inside { }, a comma ends a value: write decimals with a point, and a list in brackets."
     if name in known:
         return " It can stand only at the top of a file."
@@ -83,3 +91,32 @@ def _blocks(root: type[Spec]) -> Iterator[tuple[str, Collection[str]]]:
                 yield f"{name}.", keys_of(form.spec)
             elif isinstance(form, Family) and form.part.default_type:
                 yield f"{name}.", keys_of(form.part.member(form.part.default_type))
+
+
+def about_unfit(node: Node, options: Options) -> str:
+    """A sentence to append, about the likely cause."""
+    if not isinstance(node, Scalar):
+        return ""
+    if pick(options, ListOf) and any(sign in node.text for sign in ",x(") and any(map(str.isdigit, node.text)):
+        return " Write a list in brackets, as in [3, 5], and decimals with a point."
+    if block := pick(options, Block):
+        required = [name for name, field in block.spec.model_fields.items() if field.is_required()]
+        if len(options) == len(required) == 1:
+            return f" Did you mean {{{required[0]}: {shortened(node.text)}}}?"
+    return scalars.advice(node, options)
+
+
+def about_missing_type(names: Collection[str], family: type[Part]) -> str:
+    """A part is often written with its name as a key, as other tools have it."""
+    for name in names:
+        if meant := meant_key(name, family.members):
+            return f"Name the {family.kind} with `type`, beside its other keys: {{type: {meant}, ...}}."
+    return f"Name the {family.kind} with `type: NAME`. `singa list {family.kind}` shows the names."
+
+
+def about_unknown_member(name: str, family: type[Part], error: ValueError) -> str:
+    if "," in name:
+        return f"There is no {family.kind} called '{shortened(name)}'. Write a list in brackets: [{shortened(name)}]."
+    if meant := meant_key(name, family.members):
+        return f"There is no {family.kind} called '{shortened(name)}'. Did you mean '{meant}'?"
+    return str(error)

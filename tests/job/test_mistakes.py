@@ -46,6 +46,8 @@ def test_a_duplicate_names_both_lines(refusal):
         ("net: {layers: [{type: conv, fliters: 3}]}", "Did you mean 'filters'?"),
         ("net: {layers: [{dense: {units: 3}}]}", "{type: dense, ...}"),
         ("net: {layers: [{type: [dense]}]}", "`type: NAME`"),
+        ("net: {layers: [Linear]}", "Did you mean 'dense'?"),
+        ("loss: binary_crossentropy", "Did you mean 'sigmoid_cross_entropy'?"),
         ("metrics: accuracy, f1", "[accuracy, f1]"),
         ("net: {layers: [{type: relu, name: a/b}]}", "net.layers.0.name: A layer's name"),
     ],
@@ -55,6 +57,11 @@ def test_advice(refusal, text, advice):
     assert message.startswith("job.yaml:1: ")
     assert advice in message
     assert "\n" not in message
+
+
+def test_a_keys_own_rule_is_checked_beside_an_unfit_key_and_a_rule_between_keys_waits(refusal):
+    message = refusal("seed: x\ndevice: gpu\nupdater: {nesterov: true, momentum: high}")
+    assert [line.split(": ")[1] for line in message.splitlines()] == ["seed", "device", "updater.momentum"]
 
 
 def test_missing_keys(write):
