@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-import safetensors.numpy
-
 from singa.engine.devices.reference import ReferenceDevice
 from singa.engine.errors import UserError, import_extra
 from singa.engine.files import replacing
 from singa.engine.formats.singa.snapshot import snapshot_files, write_snapshot
+from singa.engine.formats.tensors import to_safetensors
 from singa.engine.trainer.predictor import Inference, Predictor
 from singa_cli import __version__
 from singa_cli.outputs import prepare_output
@@ -50,7 +49,7 @@ def export(snapshot: Path, output: Path, format_name: str | None = None) -> Expo
         difference = _write_onnx(output, trained, inference)
     elif format_name == "safetensors":
         with replacing(output) as file:
-            file.write(safetensors.numpy.save(weights, {"format": "pt"}))
+            file.write(to_safetensors(weights, {"format": "pt"}))
     else:
         write_snapshot(output, weights)
     return ExportResult(trained.path, format_name, files, sum(file.stat().st_size for file in files), difference)

@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
 
 from singa.engine.arrays import Array, Weights
 from singa.engine.errors import UserError
-from singa.engine.formats.tensors import DamagedFileError, read_metadata, read_tensors
+from singa.engine.formats.tensors import DamagedFileError, read_metadata, read_tensors, to_safetensors
 
 FORMAT = 1
 _FORMAT_KEY, _CHECKSUM_KEY = "format_version", "checksum"
@@ -27,7 +26,7 @@ class Snapshot:
     def to_bytes(self) -> bytes:
         tensors = {name: np.ascontiguousarray(array) for name, array in self.tensors.items()}
         metadata = {key: json.dumps(fact) for key, fact in {_FORMAT_KEY: FORMAT, **self.facts}.items()}
-        return safetensors.numpy.save(tensors, metadata | {_CHECKSUM_KEY: _checksum(tensors, metadata)})
+        return to_safetensors(tensors, metadata | {_CHECKSUM_KEY: _checksum(tensors, metadata)})
 
 
 def is_snapshot(path: Path) -> bool:

@@ -1,11 +1,12 @@
-"""Reading safetensors files, ours and other people's."""
+"""Reading and writing safetensors files, ours and other people's."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors
+import safetensors.numpy
 
 from singa.engine.arrays import Array
 from singa.engine.devices.storage import decode
@@ -24,6 +25,11 @@ class DamagedFileError(UserError):
 
     def __init__(self, path: Path, reason: str) -> None:
         super().__init__(f"{path} is damaged, or is not a safetensors file: {reason}.")
+
+
+def to_safetensors(tensors: Mapping[str, Array], metadata: dict[str, str]) -> bytes:
+    """The library copies an array's memory without a look at its strides, so a view would come out jumbled."""
+    return safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in tensors.items()}, metadata)
 
 
 def is_safetensors(path: Path) -> bool:

@@ -64,7 +64,7 @@ def _import_weights(file: Path, output: Path, as_json: bool) -> None:
     prepare_output(output, {"the input": [file]})
     warn_of_lost_shortcuts(weights.tensors, str(file))
     with replacing(output) as imported:
-        imported.write(weights.to_safetensors())
+        imported.write(weights.to_bytes())
     tensors = [{"name": name, "shape": one.shape, "type": one.dtype.name} for name, one in weights.tensors.items()]
     if as_json:
         terminal.print_json({"output": output, "kind": weights.kind, "tensors": tensors})

@@ -87,9 +87,8 @@ class _Converter:
         if isinstance(node, Scalar) and not node.text and not node.quoted:
             return self._refuse(key, f"This has no value. Give {in_words(options)}.")
         is_vast = isinstance(node, Scalar) and scalars.is_number(node.text) and float(node.text) >= 2**31 - 1
-        return self._refuse(
-            key, f"Give {in_words(options, is_vast)}, not {_found(node)}.{hints.about_unfit(node, options)}"
-        )
+        advice = hints.about_unfit(node, options)
+        return self._refuse(key, f"Give {in_words(options, is_vast)}, not {_found(node)}.{advice}")
 
     def _list(self, items: list[Node], form: ListOf, key: KeyPath) -> Any:
         values = [self._value(item, form.item(index), (*key, index)) for index, item in enumerate(items)]

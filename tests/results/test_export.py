@@ -15,6 +15,7 @@ from singa.datasets.photos.rule import ResizeRule
 from singa.datasets.synthetic import plain_preprocessing
 from singa.engine.devices.reference import ReferenceDevice
 from singa.engine.errors import UserError
+from singa.engine.formats.tensors import to_safetensors
 from singa.engine.graph import expression as maths
 from singa.engine.graph.core import Value
 from singa.engine.graph.ops.elementwise import assign, elementwise, sum_of_squares, sum_to
@@ -224,6 +225,12 @@ def test_without_the_extra(capsys, monkeypatch, labels_run):
     monkeypatch.setitem(sys.modules, "onnx", None)
     status, _, errors = singa(capsys, "export", labels_run, "net.onnx")
     assert (status, 'pip install ".[onnx]"' in errors) == (2, True)
+
+
+def test_a_view_is_saved_by_its_values():
+    views = {"turned": np.arange(6.0).reshape(2, 3).T, "spaced": np.arange(6.0)[::2]}
+    Path("views.safetensors").write_bytes(to_safetensors(views, {}))
+    np.testing.assert_equal(load_file("views.safetensors"), views)
 
 
 def test_bare_weights_are_the_evaluated_ones_and_start_a_run(capsys, photo_run, tmp_path):

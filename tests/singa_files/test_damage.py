@@ -29,7 +29,7 @@ def as_data(path):
 
 
 def as_weights(path):
-    read_singa_weights(path).to_safetensors()
+    read_singa_weights(path).to_bytes()
 
 
 def as_job(path):

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, cast
 
-import safetensors.numpy
-
 from singa.engine.arrays import Array, Shape
 from singa.engine.errors import UserError
 from singa.engine.formats.singa import checkpoint, naming
@@ -16,7 +14,7 @@ from singa.engine.formats.singa.archive import pickle_refusal, read_archive
 from singa.engine.formats.singa.damage import Damage, reading
 from singa.engine.formats.singa.framing import MAGIC
 from singa.engine.formats.singa.snapshot import read_snapshot_tensors
-from singa.engine.formats.tensors import DamagedFileError
+from singa.engine.formats.tensors import DamagedFileError, to_safetensors
 
 Kind = Literal["snapshot", "save_states", "checkpoint"]
 
@@ -31,8 +29,8 @@ class SingaWeights:
     tensors: dict[str, Array]
     """Under SINGA's names, in its layouts and its order."""
 
-    def to_safetensors(self) -> bytes:
-        return safetensors.numpy.save(self.tensors, {_KIND_KEY: self.kind, _ORDER_KEY: json.dumps(list(self.tensors))})
+    def to_bytes(self) -> bytes:
+        return to_safetensors(self.tensors, {_KIND_KEY: self.kind, _ORDER_KEY: json.dumps(list(self.tensors))})
 
     def for_net(self, shapes: Mapping[str, Shape], location: str) -> dict[str, Array]:
         """Under the names and in the layouts of a net with these tensors."""
