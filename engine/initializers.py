@@ -209,10 +209,11 @@ class Whitening(Initializer, type="whitening"):
     def fill(self, blank: Blank) -> Array:
         pictures, size = blank.inputs(self.samples), math.prod(blank.shape[1:])
         windows = np.lib.stride_tricks.sliding_window_view(pictures, blank.shape[2:], axis=(1, 2))
-        products = np.zeros((size, size))
-        for start in range(0, len(windows), 64):  # A few pictures at a time stay in cache.
-            patches = windows[start : start + 64].reshape(-1, size)
-            products += patches.T @ patches
+        # With a column for each patch, NumPy copies whole rows of a picture, not the few values of a window's row.
+        by_tap, products = windows.transpose(3, 4, 5, 0, 1, 2), np.zeros((size, size))
+        for start in range(0, len(pictures), 64):  # A few pictures at a time stay in cache.
+            patches = by_tap[:, :, :, start : start + 64].reshape(size, -1)
+            products += patches @ patches.T
         eigenvalues, eigenvectors = np.linalg.eigh(products / math.prod(windows.shape[:3]))
         filters = (eigenvectors / np.sqrt(np.maximum(eigenvalues, 0) + self.epsilon)).T
         return np.concatenate([filters, -filters])[: blank.shape[0]].reshape(blank.shape)

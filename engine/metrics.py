@@ -12,6 +12,8 @@ from singa.engine.errors import UserError
 from singa.engine.parts import Count, Part
 from singa.engine.preprocessing import Preprocessing, Task
 
+LONGEST_SHORT_ROW = 16
+
 
 @dataclass(frozen=True)
 class Outcomes:
@@ -22,13 +24,22 @@ class Outcomes:
     data: Preprocessing
 
     @cached_property
+    def said_class(self) -> Array:
+        """The place of each sample's highest output."""
+        return _place_of_largest(self.outputs)
+
+    @cached_property
+    def true_class(self) -> Array:
+        return _place_of_largest(self.targets)
+
+    @cached_property
     def said(self) -> Array:
         """Which classes or labels were predicted, as booleans."""
-        return self.outputs > 0 if self.data.task == "multi_label" else _largest(self.outputs)
+        return self.outputs > 0 if self.data.task == "multi_label" else self._marked(self.said_class)
 
     @cached_property
     def true(self) -> Array:
-        return self.targets >= 0.5 if self.data.task == "multi_label" else _largest(self.targets)
+        return self.targets >= 0.5 if self.data.task == "multi_label" else self._marked(self.true_class)
 
     @cached_property
     def errors(self) -> Array:
@@ -40,10 +51,20 @@ class Outcomes:
         """For each class: right predictions, all predictions, and true cases."""
         return np.stack([(self.said & self.true).sum(axis=0), self.said.sum(axis=0), self.true.sum(axis=0)])
 
+    def _marked(self, classes: Array) -> Array:
+        marks: Array = classes[:, None] == np.arange(self.outputs.shape[1])
+        return marks
 
-def _largest(rows: Array) -> Array:
-    chosen: Array = rows.argmax(axis=1)[:, None] == np.arange(rows.shape[1])
-    return chosen
+
+def _place_of_largest(rows: Array) -> Array:
+    """Ties go to the earlier place. A GPU waits for this, and over short rows `argmax` takes several times as long."""
+    length = rows.shape[1]
+    if length > LONGEST_SHORT_ROW:
+        return np.asarray(rows.argmax(axis=1))
+    columns, countdown = np.ascontiguousarray(rows.T), np.arange(length, 0, -1, dtype=np.uint8)[:, None]
+    # Nothing is below a NaN, so a row that has one gets place 0.
+    places: Array = length - (~(columns < columns.max(axis=0)) * countdown).max(axis=0)
+    return places
 
 
 def class_scores(counts: Array) -> dict[str, Array]:
@@ -86,7 +107,7 @@ class Accuracy(Metric, type="accuracy"):
     def sums(self, outcomes: Outcomes) -> float:
         if outcomes.data.task == "multi_label":
             return float((outcomes.said == outcomes.true).sum() / outcomes.outputs.shape[1])
-        return float(np.count_nonzero(outcomes.outputs.argmax(axis=1) == outcomes.targets.argmax(axis=1)))
+        return float(np.count_nonzero(outcomes.said_class == outcomes.true_class))
 
 
 class TopK(Metric, type="top_k"):
@@ -102,10 +123,10 @@ class TopK(Metric, type="top_k"):
         return f"top_{self.k}"
 
     def sums(self, outcomes: Outcomes) -> float:
-        outputs, truth = outcomes.outputs, outcomes.targets.argmax(axis=1)[:, None]
+        outputs, truth = outcomes.outputs, outcomes.true_class[:, None]
         own = np.take_along_axis(outputs, truth, axis=1)
         ahead = (outputs > own) | ((outputs == own) & (np.arange(outputs.shape[1]) < truth))
-        return float(np.count_nonzero(ahead.sum(axis=1) < self.k))
+        return float(np.count_nonzero((ahead.sum(axis=1) < self.k) & ~np.isnan(own[:, 0])))
 
 
 class _MeanOverClasses(Metric):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from singa.datasets.synthetic import plain_preprocessing
-from singa.engine.metrics import Metric, Outcomes, Tally
+from singa.engine.metrics import LONGEST_SHORT_ROW, Metric, Outcomes, Tally, TopK
 
 OUTPUTS = np.array([[3, 1, -2, -9], [-1, 2, 1, -9], [2, 2, 1, -9], [-1, 0, 5, -9], [1, -1, -3, -9]], np.float32)
 TARGETS = np.eye(4, dtype=np.float32)[[0, 2, 1, 2, 0]]
@@ -39,3 +39,15 @@ def test_errors_are_in_the_targets_units():
 def test_batches_add_up(name):
     task = Metric.member(name).tasks[0]
     assert figures(task, [name], [slice(2), slice(2, 5)]) == pytest.approx(figures(task, [name]))
+
+
+@pytest.mark.parametrize("classes", [1, 2, LONGEST_SHORT_ROW, LONGEST_SHORT_ROW + 1, 300])
+def test_ties_go_to_the_earlier_class(classes):
+    outputs = np.random.default_rng(0).choice([-np.inf, -1, 0, 2, np.inf], (200, classes)).astype(np.float32)
+    outcomes = Outcomes(outputs, outputs, plain_preprocessing((1, 1, 1), "classification", ("a",) * classes))
+    np.testing.assert_array_equal(outcomes.said_class, outputs.argmax(axis=1))
+
+
+def test_outputs_that_are_not_numbers_are_not_among_the_highest():
+    data = plain_preprocessing((1, 1, 1), "classification", tuple("abcd"))
+    assert TopK(k=2).sums(Outcomes(np.full_like(OUTPUTS, np.nan), TARGETS, data)) == 0
