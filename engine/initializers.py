@@ -37,7 +37,10 @@ class Initializer(Part, kind="initializer"):
     """A rule for a tensor's first values."""
 
     def check(self, shape: Shape, reads_data: bool) -> None:
-        """Raises `UserError` if the rule does not suit the tensor. `reads_data` is true for a net's first layer."""
+        """Raises `UserError` if the rule does not suit the tensor.
+
+        `reads_data` is true for a filter that multiplies unbroken patches of the data, with all their channels.
+        """
 
     def fill(self, blank: Blank) -> Array:
         raise NotImplementedError
@@ -202,7 +205,10 @@ class Whitening(Initializer, type="whitening"):
     def check(self, shape: Shape, reads_data: bool) -> None:
         size = math.prod(shape[1:])
         if len(shape) != 4 or not reads_data:
-            raise UserError("the whitening initializer suits only an ungrouped convolution that reads the data itself.")
+            raise UserError(
+                "the whitening initializer suits only a convolution that reads the data itself, "
+                "with no groups or dilation, and a kernel no larger than the pictures."
+            )
         if shape[0] not in (size, 2 * size):
             raise UserError(f"whitening these patches takes {size} or {2 * size} filters, not {shape[0]}.")
 

@@ -54,14 +54,19 @@ class SoftmaxCrossEntropy(Loss, type="softmax_cross_entropy"):
         for name in self.class_weights if isinstance(self.class_weights, dict) else ():
             if name not in data.outputs:
                 raise UserError(f"There is no class '{name}'.{suggest(name, data.outputs)}", (*key, name))
+        if not self._weights(data).any():
+            raise UserError("Every class has the weight 0, so there is nothing to learn.", key)
+
+    def _weights(self, data: Preprocessing) -> Array:
+        given = self.class_weights or {}
+        return np.array(given if isinstance(given, list) else [given.get(name, 1) for name in data.outputs])
 
     def prepare(self, targets: Array, mean_target: Array, data: Preprocessing) -> Array:
         if self.label_smoothing:
             targets = targets * (1 - self.label_smoothing) + self.label_smoothing / targets.shape[-1]
-        given = self.class_weights
-        if given is None:
+        if self.class_weights is None:
             return targets
-        weights = np.array(given if isinstance(given, list) else [given.get(name, 1) for name in data.outputs])
+        weights = self._weights(data)
         mean_weight = (mean_target * weights).sum(axis=-1, keepdims=True)
         weighted: Array = targets * weights / np.where(mean_weight > 0, mean_weight, 1)
         return weighted

@@ -3,11 +3,10 @@
 import math
 from typing import Literal
 
-from pydantic import field_validator
-
+from singa.engine.errors import UserError
 from singa.engine.graph import expression as maths
 from singa.engine.graph.core import Value
-from singa.engine.graph.expression import Expression, where
+from singa.engine.graph.expression import Expression, operand, operands_of, where
 from singa.engine.graph.ops.elementwise import cast, elementwise
 from singa.engine.graph.ops.sample_norm import log_softmax
 from singa.engine.initializers import Constant
@@ -22,6 +21,8 @@ class Activation(Layer):
         raise NotImplementedError
 
     def build(self, scope: Scope, source: Value) -> Value:
+        if not operands_of([self.formula(operand(0))]):
+            raise UserError("with these settings it gives one value for every input, so nothing before it can learn.")
         return elementwise(scope.graph, self.formula, source)
 
 
@@ -135,13 +136,6 @@ class Scale(Activation, type="scale"):
 
     factor: float = 1
     """The constant."""
-
-    @field_validator("factor")
-    @classmethod
-    def _passes_something(cls, factor: float) -> float:
-        if factor == 0:
-            raise ValueError("A factor of 0 would leave nothing of the layers before it.")
-        return factor
 
     def formula(self, x: Expression) -> Expression:
         return x * self.factor

@@ -1,5 +1,6 @@
 """What a layer is, and the keys that several layers share."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
 from pydantic import AfterValidator
@@ -34,6 +35,11 @@ class Layer(Part, kind="layer"):
     """Names its weights in snapshots. The default is the type and a number, such as `conv2`."""
     inputs: list[str] | None = None
     """Earlier layers to read. `input` is the data."""
+
+    def given_names(self) -> Iterator[str]:
+        """The names that it takes among the layers beside it, which their default names must avoid."""
+        if self.name:
+            yield self.name
 
     def build(self, scope: "Scope", source: Value, /) -> Value:
         """Adds the layer's nodes to `scope.graph`. A `UserError` raised here gets the layer's name in front."""

@@ -37,7 +37,8 @@ class _Weighted(Layer):
         if self.bias_init is not None and not self.bias:
             raise UserError("`bias_init` has no effect with `bias: false`.")
         fans = math.prod(shape[1:]), shape[0] * window.area
-        reads_data = source is scope.trace.data and groups == 1
+        fits = all(side <= size for side, size in zip(window.kernel, source.nhwc[1:3], strict=True))
+        reads_data = source is scope.trace.data and groups == 1 and window.dilation == (1, 1) and fits
         filters = scope.parameter(f"{stage}weight", shape, self.weight_init, groups=groups, reads_data=reads_data)
         bias = None
         if self.bias and biased:

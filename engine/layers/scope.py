@@ -132,9 +132,13 @@ class Scope:
         add(later)
         self.trace.afterwards += later.nodes
 
+    def reserve(self, layers: Sequence[Layer], prefix: str) -> None:
+        """Keeps the names that these layers were given from becoming earlier layers' default names."""
+        self.trace.reserved.update(prefix + name for layer in layers for name in layer.given_names())
+
     def nested(self, layers: Sequence[Layer], source: Value, key: KeyPath, prefix: str) -> Value:
         """Builds a list of layers, each reading the one before, and returns the last one's result."""
-        self.trace.reserved.update(prefix + layer.name for layer in layers if layer.name)
+        self.reserve(layers, prefix)
         for place, layer in enumerate(layers):
             name = prefix + layer.name if layer.name else self._free_name(prefix + layer.type_name)
             # A model's layers stand nowhere in the job, so their mistakes point at the model.
@@ -157,6 +161,8 @@ class Scope:
         try:
             if trace.built > MOST_LAYERS:
                 raise UserError(f"the net has more than {MOST_LAYERS:,} layers, which is the limit.")
+            if layer.inputs == []:
+                raise UserError("its `inputs` is empty. Name a layer there, or leave it out to read the one before.")
             sources = [previous] if layer.inputs is None else [self._find(name) for name in layer.inputs]
             self.graph.label = self.name
             result = layer.build_from(self, sources)

@@ -65,6 +65,27 @@ def test_names_nest_and_never_collide():
     assert names == ["conv2", "conv1", "conv3", "stage.0.conv1", "stage.1.conv1", "dense1"]
 
 
+UNNAMED = {"type": "conv", "filters": 3, "kernel": 1, "bias": False}
+NAMED = {**UNNAMED, "name": "conv1"}
+
+
+@pytest.mark.parametrize(
+    ("layers", "expected"),
+    [
+        ([UNNAMED, {"type": "sequence", "layers": [{"type": "residual", "layers": [NAMED]}]}], ["conv2", "conv1"]),
+        ([{"type": "residual", "name": "a", "layers": [UNNAMED], "shortcut": [NAMED]}], ["a.conv2", "a.conv1"]),
+        ([UNNAMED, {"type": "sequence", "name": "a", "layers": [NAMED]}], ["conv1", "a.conv1"]),
+        (
+            [UNNAMED, {"type": "sequence", "repeat": 2, "layers": [NAMED]}],
+            ["conv1", "sequence1.0.conv1", "sequence1.1.conv1"],
+        ),
+    ],
+)
+def test_default_names_give_way_to_names_inside_later_blocks(layers, expected):
+    *parameters, _, _ = build({"layers": [*layers, "dense"]}).parameters
+    assert [parameter.name.removesuffix(".weight") for parameter in parameters] == expected
+
+
 @pytest.mark.parametrize(
     ("size", "kernel", "stride", "padding", "floor", "ceil"),
     [(32, 3, 2, 0, 15, 16), (5, 2, 2, 1, 3, 3), (6, 2, 3, 0, 2, 2), (7, 3, 2, 1, 4, 4), (2, 3, 2, 0, None, 1)],
@@ -85,6 +106,7 @@ def test_same_padding_with_a_stride_rounds_up():
 
 
 CONV = {"type": "conv", "name": "first", "filters": 4}
+WHITENING = {**CONV, "weight_init": "whitening"}
 
 
 @pytest.mark.parametrize(
@@ -105,7 +127,13 @@ CONV = {"type": "conv", "name": "first", "filters": 4}
         ([CONV, "add", "dense"], ["two or more"]),
         ([{"type": "reshape", "shape": [5, -1, 1]}, "dense"], ["192 values"]),
         ([{"type": "slice", "stop": 4}, "dense"], ["slice1", "(3, 8, 8)"]),
-        (["relu", {**CONV, "weight_init": "whitening"}, "dense"], ["reads the data"]),
+        (["relu", WHITENING, "dense"], ["reads the data"]),
+        ([{**WHITENING, "filters": 27, "dilation": 2}, "dense"], ["first", "dilation"]),
+        ([{**WHITENING, "filters": 243, "kernel": 9, "padding": 1}, "dense"], ["first", "no larger than the pictures"]),
+        ([CONV, {"type": "scale", "factor": 0}, "dense"], ["scale1", "one value for every input"]),
+        ([CONV, {"type": "hard_sigmoid", "slope": 0}, "dense"], ["hard_sigmoid1", "one value for every input"]),
+        ([{"type": "scaled_tanh", "inner": 0}, "dense"], ["scaled_tanh1", "one value for every input"]),
+        ([{"type": "relu", "inputs": []}, "dense"], ["relu1", "`inputs` is empty"]),
         ([{"type": "sequence", "repeat": 10**6, "layers": ["dropout"]}, "dense"], ["10,000 layers"]),
         ([{"type": "dense", "units": 2**30}, {"type": "dense", "units": 2**30}, "dense"], ["too large"]),
     ],
