@@ -1,6 +1,5 @@
 """Shows a run's events on stderr: a live bar on a terminal, and plain lines anywhere."""
 
-import logging
 import math
 import time
 from collections.abc import Mapping
@@ -9,11 +8,8 @@ from typing import Self
 
 from singa.engine.errors import counted
 from singa.engine.metrics import is_share
-from singa.engine.updater.base import Optimizer
 from singa_cli import terminal
 from singa_cli.runs.events import Evaluated, Event, Progressed, Started
-
-logger = logging.getLogger(__name__)
 
 SECONDS_BETWEEN_LINES = 30
 SECONDS_BETWEEN_FRAMES = 0.1
@@ -26,8 +22,7 @@ def format_metrics(metrics: Mapping[str, float]) -> str:
 
 
 class TrainingDisplay:
-    def __init__(self, updater: Optimizer) -> None:
-        self._updater = updater
+    def __init__(self) -> None:
         self._bar: _Bar | None = None
         self._shown_at = time.monotonic()
 
@@ -57,8 +52,6 @@ class TrainingDisplay:
             f"for {counted(event.clock.total_steps, 'step')}.\n"
             f"Device {event.device}, {event.precision}. Run folder {event.folder}."
         )
-        for flaw in self._updater.schedule_flaws(event.clock):
-            logger.warning("%s", flaw)
         if terminal.is_watched():
             self._bar = _Bar()
 

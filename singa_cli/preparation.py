@@ -152,7 +152,10 @@ def prepare(job: Job, dataset: Dataset, device: Device, workers: Workers = ALONE
     whole, room = batch_size * passes, int(RESIDENT_SHARE * device.available_bytes() / workers.on_device)
     places = np.add.outer(np.arange(passes) * batch_size, own_places(batch_size, workers))
     feed = TrainingBatches(dataset, job.data, job.seed, whole, places.ravel(), room)
-    return prepare_feed(job, dataset.preprocessing, batch_size, feed, device, workers)
+    prepared = prepare_feed(job, dataset.preprocessing, batch_size, feed, device, workers)
+    for flaw in job.updater.schedule_flaws(prepared.clock):
+        logger.warning("%s", flaw)
+    return prepared
 
 
 def own_places(batch_size: int, workers: Workers) -> range:

@@ -45,7 +45,7 @@ def command(
         from singa_cli.job.loader import load_job
 
     loaded = load_job(job, overrides, device)
-    with download_progress() as progress, TrainingDisplay(loaded.job.updater) as display:
+    with download_progress() as progress, TrainingDisplay() as display:
         result = train_on_workers(workers, loaded, out, restart, display, progress)
     try:
         terminal.print_json(asdict(result)) if as_json else _print(result)

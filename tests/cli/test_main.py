@@ -15,7 +15,6 @@ import pytest
 from rich.live import Live
 
 from singa.engine.errors import RunError, UserError, UserErrors
-from singa.engine.updater.optimizers import Sgd
 from singa.engine.updater.schedules import Clock
 from singa_cli import __version__, display, terminal
 from singa_cli.commands import devices
@@ -69,7 +68,7 @@ def test_training_on_a_terminal_draws_a_bar(monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(sys, "stderr", screen := Screen())
     monkeypatch.setattr(display, "SECONDS_BETWEEN_FRAMES", 0)
-    with display.TrainingDisplay(Sgd()) as show:
+    with display.TrainingDisplay() as show:
         show(Started(Path("run"), "cpu", "float32", 10, 80, 0, Clock(10, 40)))
         show(Progressed(15, {"loss": 0.5}, 0.1, 1200, 65, 0, ends_epoch=False))
     assert all(words in screen.getvalue() for words in ("epoch 2/4", "━", "38%  1m 05s left", "1,200 samples/s"))
