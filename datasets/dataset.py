@@ -20,7 +20,7 @@ from singa.datasets.sources import Kind, kind_of, may_be_photo, read_source, ref
 from singa.datasets.spec import DataSpec, Normalization
 from singa.datasets.split import Split, join
 from singa.engine.arrays import Array, Shape
-from singa.engine.errors import UserError, UserErrors
+from singa.engine.errors import UserError
 from singa.engine.preprocessing import Preprocessing, Task
 
 VALIDATION_SHARE = 0.1
@@ -132,7 +132,7 @@ def _blaming(key: Literal["source", "classes", "validation"]) -> Iterator[None]:
     try:
         yield
     except UserError as error:
-        for each in error.errors if isinstance(error, UserErrors) else [error]:
+        for each in error.errors:
             each.key = each.key or ("data", key)
         raise
 

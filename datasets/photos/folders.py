@@ -12,8 +12,8 @@ from singa.datasets.photos.index import Listing, PathIndex
 from singa.datasets.photos.walking import Walker, contents, named_like_photo, readable
 from singa.datasets.tables.records import read_lines
 from singa.datasets.tables.targets import in_order
-from singa.datasets.tables.text import counted, loose, quoted, some, tidy
-from singa.engine.errors import UserError, suggest
+from singa.datasets.tables.text import loose, quoted, some, tidy
+from singa.engine.errors import UserError, counted, suggest
 
 logger = logging.getLogger(__name__)
 

@@ -19,8 +19,8 @@ from singa.datasets.tables.features import category
 from singa.datasets.tables.records import PREVIEW_ROWS, Records
 from singa.datasets.tables.sheet import ROW_NUMBER_NAMES, Column, Sheet, read_sheet
 from singa.datasets.tables.targets import answers_of, task_of, unanswered
-from singa.datasets.tables.text import counted, loose, quoted, some
-from singa.engine.errors import UserError
+from singa.datasets.tables.text import loose, quoted, some
+from singa.engine.errors import UserError, counted
 
 logger = logging.getLogger(__name__)
 

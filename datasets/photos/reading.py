@@ -14,8 +14,7 @@ from singa.datasets.photos.lists import list_rows
 from singa.datasets.photos.rule import ResizeRule
 from singa.datasets.photos.samples import PhotoSamples, cache_budget
 from singa.datasets.photos.walking import Walker
-from singa.datasets.tables.text import counted
-from singa.engine.errors import UserError
+from singa.engine.errors import UserError, counted
 from singa.engine.preprocessing import Preprocessing
 
 logger = logging.getLogger(__name__)

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from singa.datasets.photos.decoding import photo_size
-from singa.datasets.tables.text import counted, quoted, some
-from singa.engine.errors import UserError
+from singa.datasets.tables.text import quoted, some
+from singa.engine.errors import UserError, counted
 
 logger = logging.getLogger(__name__)
 

@@ -14,9 +14,9 @@ from singa.datasets.tables.numbers import has_no_value
 from singa.datasets.tables.roles import CONSTANT, FEW_VALUES, Role, role_of
 from singa.datasets.tables.sheet import Column, digest, read_sheet
 from singa.datasets.tables.targets import answers_of, task_of, unanswered
-from singa.datasets.tables.text import counted, loose, quoted, some
+from singa.datasets.tables.text import loose, quoted, some
 from singa.engine.arrays import Array
-from singa.engine.errors import UserError
+from singa.engine.errors import UserError, counted
 from singa.engine.parts import Spec, describe
 
 logger = logging.getLogger(__name__)

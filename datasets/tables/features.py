@@ -10,9 +10,9 @@ from pydantic import Field
 from singa.datasets.tables.cells import Cells
 from singa.datasets.tables.numbers import is_missing
 from singa.datasets.tables.sheet import Column
-from singa.datasets.tables.text import counted, folded, quoted, some
+from singa.datasets.tables.text import folded, quoted, some
 from singa.engine.arrays import Array
-from singa.engine.errors import UserError
+from singa.engine.errors import UserError, counted
 from singa.engine.parts import Spec
 
 logger = logging.getLogger(__name__)

@@ -14,9 +14,9 @@ import numpy as np
 
 from singa.datasets.tables.numbers import is_missing
 from singa.datasets.tables.records import PREVIEW_ROWS, Record, Records, find_header, is_numeric
-from singa.datasets.tables.text import are_tidy, counted, loose, quoted, some, tidy
+from singa.datasets.tables.text import are_tidy, loose, quoted, some, tidy
 from singa.engine.arrays import Array
-from singa.engine.errors import KeyPath, UserError, suggest
+from singa.engine.errors import KeyPath, UserError, counted, suggest
 
 logger = logging.getLogger(__name__)
 

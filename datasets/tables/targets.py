@@ -13,8 +13,9 @@ from singa.datasets.tables.cells import Cells
 from singa.datasets.tables.features import without_zero_part
 from singa.datasets.tables.numbers import has_no_value, is_missing
 from singa.datasets.tables.sheet import Column
-from singa.datasets.tables.text import counted, folded, quoted
+from singa.datasets.tables.text import folded, quoted
 from singa.engine.arrays import Array
+from singa.engine.errors import counted
 from singa.engine.preprocessing import Task
 
 logger = logging.getLogger(__name__)

@@ -45,7 +45,3 @@ def some(items: Iterable[str], most: int = 5) -> str:
     """The first few items, joined by commas."""
     shown = list(islice(items, most + 1))
     return ", ".join(shown[:most]) + (" and more" if len(shown) > most else "")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

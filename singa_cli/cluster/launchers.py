@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -36,6 +35,8 @@ def launched_local_rank() -> int:
 
 def local_launcher(count: int) -> list[str]:
     """The start of a command that runs `count` processes on this machine, whatever its cores and whoever the user."""
+    import subprocess  # `singa --help` loads this module.
+
     beside_python = shutil.which("mpiexec", path=str(Path(sys.executable).parent))
     mpiexec = beside_python or shutil.which("mpiexec")
     if mpiexec is None:
