@@ -87,6 +87,8 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
+        is_absent = isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}.")
+        cause = "" if is_absent else f", which failed to load ({error})"
         raise UserError(
-            f'{purpose} needs {module}. In singa\'s source folder, run: pip install ".[{extra}]"'
+            f'{purpose} needs {module}{cause}. In singa\'s source folder, run: pip install ".[{extra}]"'
         ) from error
