@@ -61,8 +61,7 @@ class Session:
                 flat += [given.block, np.uint64(given.offset)]
             else:
                 flat += [None, np.uint64(0)] if given is None else [given]
-        for position, argument in enumerate(flat):
-            function.set_arg(position, argument)
+        function.set_args(*flat)
 
         # A kernel object does not keep its buffers alive.
         def launch(_buffers: object = flat) -> None:
