@@ -221,7 +221,7 @@ EXPORTED void singa_normalize_sums(Context *context, const NormalizeSums *job) {
 
 Index pass_back_floats(const Norm *norm) { return (CHANNEL_VECTORS + 2) * padded(norm->channels); }
 
-void pass_back_part(const void *arguments, Range rows, float *workspace) {
+void pass_back_norm(const void *arguments, Range rows, float *workspace) {
     const NormalizeGradient gradient = *(const NormalizeGradient *)arguments;
     Index width = gradient.norm.channels;
     Channels channels = prepare_channels(&gradient.norm, workspace);
@@ -244,5 +244,5 @@ void pass_back_part(const void *arguments, Range rows, float *workspace) {
 
 EXPORTED void singa_normalize_gradient(Context *context, const NormalizeGradient *gradient) {
     const Norm *norm = &gradient->norm;
-    run_items(context, pass_back_part, gradient, norm->rows, row_cycles(norm, NULL), pass_back_floats(norm));
+    run_items(context, pass_back_norm, gradient, norm->rows, row_cycles(norm, NULL), pass_back_floats(norm));
 }

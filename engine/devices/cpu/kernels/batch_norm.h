@@ -32,5 +32,5 @@ typedef struct {
 } NormalizeGradient;
 
 /* Some rows of a `NormalizeGradient`, and the workspace that they need. */
-void pass_back_part(const void *arguments, Range rows, float *workspace);
+void pass_back_norm(const void *arguments, Range rows, float *workspace);
 Index pass_back_floats(const Norm *norm);

@@ -1,7 +1,7 @@
 /* What every kernel is written against: scratch space, and work cut into tasks.
  *
  * A kernel is a function of a context and of one struct, whose fields are all 8 bytes wide and are listed in the
- * same order by lowering.py. It first runs dry, only to learn how much scratch it takes, so it may touch tensors
+ * same order in lowering/. It first runs dry, only to learn how much scratch it takes, so it may touch tensors
  * only in its tasks. How work is cut depends on the sizes and the thread count alone, and no two tasks write one
  * number, so the bits do not depend on which thread takes which task.
  */

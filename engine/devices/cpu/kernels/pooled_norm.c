@@ -54,7 +54,7 @@ static void unpool_part(const void *argument, Range part, float *workspace) {
         block.dy += pixels.start * norm->channels;
         if (block.mask) block.mask += pixels.start * mask_bytes(norm);
         block.dx = workspace + pass_back_floats(norm);
-        pass_back_part(&block, up_to(length(pixels)), workspace);
+        pass_back_norm(&block, up_to(length(pixels)), workspace);
         unpool_pixels(&job->pooling, pixels, block.dx);
     }
 }
