@@ -3,7 +3,7 @@
 import numpy as np
 
 from singa.engine.graph.ops.window import Window
-from support.op_cases import convolution_case, gelu, norm_case, pool_case, relu
+from support.op_cases import convolution_case, gelu, norm_case, pool_case, pooled_norm_case, relu
 
 
 def pick(random, *choices):
@@ -71,6 +71,13 @@ def norm(random):
     return norm_case(shape, pick(random, None, relu, gelu), pick(random, True, False), pick(random, True, False))
 
 
+def pooled_norm(random):
+    kernel = pair(random, 1, 3)
+    plane = (side * between(random, 3, 9) + between(random, 0, side - 1) for side in kernel)
+    shape = (between(random, 1, 4), *plane, pick(random, 1, between(random, 2, 70), 600))
+    return pooled_norm_case(shape, kernel, pick(random, relu, gelu))
+
+
 KINDS = (
     any_convolution,
     any_convolution,
@@ -81,6 +88,7 @@ KINDS = (
     wide_winograd,
     pooling,
     norm,
+    pooled_norm,
 )
 
 

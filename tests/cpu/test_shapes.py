@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from cpu.random_shapes import KINDS, narrow_winograd, random_case, wide_winograd
+from cpu.random_shapes import KINDS, narrow_winograd, pooled_norm, random_case, wide_winograd
 
 from singa.engine.graph.ops.batch_norm import Normalize
 from singa.engine.graph.ops.convolution import convolution
@@ -43,6 +43,15 @@ def test_winograd_with_one_gradient(open_variant, frozen, channels):
     assert_matches_reference(case, open_variant())
 
 
+@pytest.mark.parametrize("far", [40, 2**31 - 1])
+@pytest.mark.parametrize("groups", [1, 2])
+@pytest.mark.parametrize("spread", ["stride", "dilation"])
+def test_padding_that_windows_skip_takes_no_memory(open_variant, spread, groups, far):
+    case = convolution_case((2, 5, 4, 6), 4, square_window(3, padding=far, **{spread: far}), groups)
+    assert Compiled(case, open_variant()).executable.plan.temporary_bytes < 100_000
+    assert_matches_reference(case, open_variant())
+
+
 @pytest.mark.parametrize("seed", range(len(KINDS)))
 def test_reruns_give_the_same_bits(open_variant, seed):
     """With more threads than cores, tasks fall to different threads from run to run."""
@@ -52,6 +61,10 @@ def test_reruns_give_the_same_bits(open_variant, seed):
         compiled.poison()
         for again, expected in zip(compiled.run(), first, strict=True):
             np.testing.assert_array_equal(again, expected)
+
+
+def test_pooling_joins_the_norm_after_it(cpu):
+    assert {"pooled_moments", "pooled_normalize_gradient"} <= kernels_of(pooled_norm(np.random.default_rng(0)), cpu)
 
 
 def test_norm_before_a_convolution_is_computed_again(cpu):

@@ -31,6 +31,12 @@ static Axis with_padding(Axis axis) {
     return axis;
 }
 
+/* Windows that are dilated or far apart skip most of a wide padding, which is then not worth making. */
+static bool padding_is_mostly_read(const Window *window) {
+    double padded = (double)window->batch * with_padding(window->y).input * with_padding(window->x).input;
+    return padded <= input_pixels(window) + (double)output_pixels(window) * tap_count(window);
+}
+
 static Patches direct_patches(Context *context, const Layer *layer, const float *x) {
     const Window *window = &layer->window;
     Patches patches = {*layer, x, DIRECT};
@@ -50,7 +56,8 @@ Patches prepare_patches(Context *context, const Layer *layer, const float *x, bo
     Index channels = layer->groups * layer->inputs;
     /* A column of rows that are a multiple of 512 bytes apart falls into too few cache sets. */
     if (is_pointwise(layer)) return (Patches){*layer, x, by_columns && channels % 128 == 0 ? GATHERED : IN_PLACE};
-    if (layer->inputs <= MOST_DIRECT_CHANNELS) return direct_patches(context, layer, x);
+    if (layer->inputs <= MOST_DIRECT_CHANNELS && padding_is_mostly_read(&layer->window))
+        return direct_patches(context, layer, x);
     return (Patches){*layer, x, GATHERED};
 }
 

@@ -12,6 +12,8 @@
 
 #include "denormals.h"
 
+enum { MOST_THREADS = 1024 };
+
 /* Long enough to span the gap between two steps, since waking a thread takes longer than a small kernel. */
 enum { SPIN_NANOSECONDS = 200000, SPINS_BETWEEN_CLOCKS = 64 };
 
@@ -173,6 +175,7 @@ static void run_on(Pool *pool, Work *work, const void *job, Index tasks) {
 
 void share_out(Index threads, Work *work, const void *job, Index tasks) {
     Pool *pool = NULL;
+    if (threads > MOST_THREADS) threads = MOST_THREADS;
     /* A caller that finds the pools busy with another's tasks works alone. */
     if (threads > 1 && tasks > 1 && !atomic_flag_test_and_set(&in_use)) {
         if (!pools_by_size[threads]) pools_by_size[threads] = new_pool(threads);

@@ -3,8 +3,6 @@
 
 #include "vector.h"
 
-enum { MOST_THREADS = 1024 };
-
 typedef void Work(const void *job, Index task, Index thread);
 
 /* Calls `work` once for each task, on the caller and up to `threads` - 1 others, and waits for them all. */
