@@ -24,7 +24,9 @@ class Blank:
     """The fans are the layer's, for its bias too."""
     random: np.random.Generator
     inputs: Callable[[int], Array]
-    """Gives up to that many normalised training samples, as (N, H, W, C)."""
+    """Gives up to that many normalised training samples, as (N, H, W, C) or (N, C)."""
+    groups: int = 1
+    """A grouped convolution's filters come in this many equal runs, each with channels of its own."""
 
     def uniform(self, low: float, high: float) -> Array:
         return self.random.random(self.shape, np.float32) * np.float32(high - low) + np.float32(low)
@@ -156,7 +158,7 @@ class Orthogonal(_ForMatrices, type="orthogonal"):
 
 
 class Identity(_ForMatrices, type="identity"):
-    """Output i copies input i: an identity matrix, or filters that are 1 at their centre."""
+    """Output i of each group copies its input i: an identity matrix, or filters that are 1 at their centre."""
 
     rest: Initializer = Constant()
     """For the outputs that are left when the inputs run out."""
@@ -166,10 +168,11 @@ class Identity(_ForMatrices, type="identity"):
         self.rest.check(shape, reads_data)
 
     def fill(self, blank: Blank) -> Array:
-        values, copied = self.rest.fill(blank), np.arange(min(blank.shape[:2]))
+        values, group_size = self.rest.fill(blank), blank.shape[0] // blank.groups
+        copied = np.flatnonzero(np.arange(blank.shape[0]) % group_size < blank.shape[1])
         values[copied] = 0
         centres = values if values.ndim == 2 else values[:, :, blank.shape[2] // 2, blank.shape[3] // 2]
-        centres[copied, copied] = 1
+        centres[copied, copied % group_size] = 1
         return values
 
 

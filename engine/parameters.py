@@ -33,7 +33,9 @@ class Parameter:
         return self.learned and not self.frozen
 
     def initial(self, seed: int, inputs: Callable[[int], Array]) -> Array:
-        blank = Blank(self.shape, *self.fans, generator(seed, "initial", self.name), inputs)
+        blank = Blank(
+            self.shape, *self.fans, generator(seed, "initial", self.name), inputs, self.value.filter_groups or 1
+        )
         return np.asarray(self.initializer.fill(blank), np.float32)
 
     def to_engine(self, array: Array) -> Array:

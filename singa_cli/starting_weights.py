@@ -70,12 +70,14 @@ def given_weights(lesson: Lesson, parameters: Sequence[Parameter]) -> Weights:
 
 def _as_the_net_sees(train: Split, count: int, data: Preprocessing) -> Array:
     (samples,) = train.batches(count, range(count))
-    (top, left), (height, width, _) = data.centre(), data.sample_shape
+    if len(data.sample_shape) == 3:
+        (top, left), (height, width, _) = data.centre(), data.sample_shape
+        samples = samples[:, top : top + height, left : left + width]
     # NumPy is several times quicker over whole rows than over each pixel's few channels.
-    scale, shift = (np.full(data.sample_shape[1:], each, np.float32) for each in data.scale_and_shift())
-    pictures: Array = samples[:, top : top + height, left : left + width] * scale
-    pictures += shift
-    return pictures
+    scale, shift = (np.full(data.sample_shape[-2:], each, np.float32) for each in data.scale_and_shift())
+    scaled: Array = samples * scale
+    scaled += shift
+    return scaled
 
 
 def _read(location: str, shapes: Mapping[str, Shape]) -> tuple[Weights, tuple[str, ...] | None]:

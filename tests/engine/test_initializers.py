@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from singa.engine.initializers import Blank, Initializer
+from singa.engine.initializers import Blank, Identity, Initializer
 from singa.engine.randomness import generator
 
 SHAPE, FAN_IN, FAN_OUT = (96, 3, 4, 4), 48, 1536
@@ -74,3 +74,9 @@ def test_whitened_patches_are_uncorrelated():
     responses = np.einsum("nhwcrs,kcrs->nhwk", windows, filters[:12]).reshape(-1, 12)
     np.testing.assert_allclose(responses.T @ responses / len(responses), np.eye(12), atol=1e-6)
     np.testing.assert_array_equal(filters[12:], -filters[:12])
+
+
+@pytest.mark.parametrize("channels", [1, 2])
+def test_identity_of_a_grouped_filter_copies_every_channel(channels):
+    blank = Blank((4, channels, 1, 1), 1, 1, np.random.default_rng(0), pictures, groups=4 // channels)
+    np.testing.assert_array_equal(Identity().fill(blank)[:, :, 0, 0], np.tile(np.eye(channels), (4 // channels, 1)))

@@ -7,8 +7,10 @@ import pytest
 
 from singa.datasets.synthetic import RandomBatches, plain_preprocessing
 from singa.engine.devices.reference import ReferenceDevice
+from singa.engine.graph.core import Value
+from singa.engine.graph.expression import operand
 from singa.engine.graph.ops.convolution import ConvolutionGradient
-from singa.engine.graph.ops.elementwise import Elementwise
+from singa.engine.graph.ops.elementwise import Elementwise, formula_node
 from singa.engine.graph.pooled_norm import fuse_pooled_norms
 from singa.engine.graph.schedule import run_early
 from singa.engine.trainer.step import Stage
@@ -90,3 +92,9 @@ def test_pooling_joins_the_norm_after_it():
     counts = ops(fuse_pooled_norms(prepared("cifar10-fast").plan.graphs[FIRST]))
     assert (counts["PooledMoments"], counts["PooledNormalizeGradient"], counts["Normalize"]) == (3, 3, 6)
     assert counts["MaxPool"] == counts["MaxPoolGradient"] == 1
+
+
+def test_a_result_never_takes_the_place_of_a_vector_that_is_read_by_entry():
+    vector, other = Value((8,)), Value((8,))
+    node = formula_node([operand(0, 3) * operand(1)], [vector, other], [Value((8,))], "")
+    assert [node.inputs[source] for _, source in node.op.overwrites(node)] == [other]

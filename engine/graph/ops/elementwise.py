@@ -46,7 +46,10 @@ class Elementwise(Op):
         return gradients
 
     def overwrites(self, node: Node) -> Iterable[tuple[int, int]]:
-        return [(out, into) for out in range(len(node.outputs)) for into in range(len(node.inputs))]
+        # Every element reads an entry, perhaps after another has been written over it.
+        shared = {node.inputs[term.index] for term in operands_of(self.formulas) if term.entry is not None}
+        free = [into for into, value in enumerate(node.inputs) if value not in shared]
+        return [(out, into) for out in range(len(node.outputs)) for into in free]
 
     def flops(self, node: Node) -> int:
         return node.output().size * sum(bool(term.arguments) for term in in_order(self.formulas))
