@@ -2,18 +2,19 @@
 
     python benchmarks/against_pytorch.py [MODEL:BATCH ...] [--pairs 5] [--device cuda --precision bfloat16]
 
-Each run is a fresh process. PyTorch first tries each of `--modes`, and keeps its fastest. On the CPU the script also
-measures the multiply-add peak and, unless models are named, peak memory and a step beside a busy loop.
+PyTorch first tries each of `--modes`, and keeps its fastest. On the CPU the script also measures the multiply-add
+peak and, unless models are named, peak memory and a step beside a busy loop.
 """
 
 import argparse
-import json
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+from running import Subject, output_of
 
 from singa.engine.devices.cpu.library import load_library
 from singa.engine.devices.cpu.variants import variants
@@ -25,23 +26,6 @@ SUBJECTS = {
     "cuda": ["cnn:64", "resnet18-cifar:128", "resnet50:32", "resnet50:256"],
 }
 MODES = {"cpu": ["eager", "eager-nchw"], "cuda": ["compile-graph"]}
-
-
-def output_of(*command, **environment):
-    finished = subprocess.run(command, env=os.environ | environment, stdout=subprocess.PIPE, text=True, check=True)
-    return json.loads(finished.stdout)
-
-
-def run_singa(subject, options):
-    model, batch = subject.split(":")
-    singa = [sys.executable, "-c", "from singa_cli.main import main; main()"]
-    settings = ["--batch-size", batch, "--device", options.device, "--precision", options.precision]
-    return output_of(*singa, "benchmark", model, *settings, "--json")
-
-
-def run_pytorch(subject, mode, options):
-    arguments = [*subject.split(":"), options.device, mode, options.precision]
-    return output_of(sys.executable, HERE / "torch_peer.py", *arguments, OMP_NUM_THREADS=str(thread_count()))
 
 
 def fma_peak():
@@ -57,15 +41,15 @@ def median(runs, key):
     return statistics.median(run[key] for run in runs)
 
 
-def fastest_mode(subject, options):
-    if len(options.modes) == 1:
-        return options.modes[0]
-    return max(options.modes, key=lambda mode: run_pytorch(subject, mode, options)["samples_per_second"])
+def fastest_mode(subject, modes):
+    if len(modes) == 1:
+        return modes[0]
+    return max(modes, key=lambda mode: subject.pytorch(mode)["samples_per_second"])
 
 
 def compare_speed(subject, options, peak):
-    mode = fastest_mode(subject, options)
-    pairs = [(run_singa(subject, options), run_pytorch(subject, mode, options)) for _ in range(options.pairs)]
+    mode = fastest_mode(subject, options.modes)
+    pairs = subject.pairs(mode, options.pairs)
     ratios = [ours["samples_per_second"] / theirs["samples_per_second"] for ours, theirs in pairs]
     ours, theirs = zip(*pairs, strict=True)
     print(f"{subject}: {statistics.median(ratios):.2f} times PyTorch ({min(ratios):.2f} to {max(ratios):.2f})")
@@ -78,22 +62,20 @@ def compare_speed(subject, options, peak):
         print(f"  {gflops:11,.0f} GFLOP/s by the textbook count, {gflops / peak:.0%} of the peak")
 
 
-def compare_memory(subject, options):
-    ours, theirs = (
-        run["peak_memory_bytes"] for run in (run_singa(subject, options), run_pytorch(subject, "eager", options))
-    )
+def compare_memory(subject):
+    ours, theirs = (run["peak_memory_bytes"] for run in (subject.singa(), subject.pytorch("eager")))
     print(
         f"{subject}: peak resident memory {ours / 1e6:,.0f} MB, {ours / theirs:.2f} of PyTorch's {theirs / 1e6:,.0f} MB"
     )
 
 
-def compare_beside_busy_loop(subject, options):
-    alone = run_singa(subject, options)["step_ms"]
+def compare_beside_busy_loop(subject):
+    alone = subject.singa()["step_ms"]
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as loop:
         try:
             if hasattr(os, "sched_setaffinity"):
                 os.sched_setaffinity(loop.pid, {min(os.sched_getaffinity(0))})
-            beside = run_singa(subject, options)["step_ms"]
+            beside = subject.singa()["step_ms"]
         finally:
             loop.kill()
     print(f"{subject}: a step takes {beside / alone:.2f} times as long beside a busy loop on one core")
@@ -113,12 +95,14 @@ def main():
     peak = fma_peak() if options.device == "cpu" else None
     if peak:
         print(f"Multiply-add peak: {peak:,.0f} GFLOP/s")
-    for subject in options.subjects or SUBJECTS[options.device]:
+    names = options.subjects or SUBJECTS[options.device]
+    subjects = [Subject(*name.split(":"), options.device, options.precision) for name in names]
+    for subject in subjects:
         compare_speed(subject, options, peak)
     if options.device == "cpu" and not options.subjects:
-        compare_memory("resnet50:32", options)
-        for subject in SUBJECTS["cpu"][:3]:
-            compare_beside_busy_loop(subject, options)
+        compare_memory(Subject("resnet50", 32, "cpu", options.precision))
+        for subject in subjects[:3]:
+            compare_beside_busy_loop(subject)
 
 
 if __name__ == "__main__":

@@ -1,37 +1,36 @@
 """Runs every check and benchmark that needs an NVIDIA GPU, and says which targets are met.
 
-    python benchmarks/gpu_checks.py [tests] [sanitizer] [start] [pytorch] [cifar10] [ops]
+    python benchmarks/gpu_checks.py [tests] [sanitizer] [start] [pytorch] [resnet18] [fast] [ops]
 
 Without names it runs them all. It needs the cuda and test extras, PyTorch for CUDA, and compute-sanitizer from the
 CUDA toolkit. The speed targets are for one Hopper GPU in bfloat16.
 """
 
 import argparse
-import json
 import os
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-ROOT = Path(__file__).resolve().parent.parent
-PYTHON = [sys.executable, "-P"]
-SINGA = [*PYTHON, "-m", "singa_cli"]
-PYTEST = [*PYTHON, "-m", "pytest", "-q"]
-ON_CUDA = ["--device", "cuda", "--precision", "bfloat16"]
-PEER_SETTINGS = ["cuda", "compile-graph", "bfloat16"]
-PAIRS = 3
-"""Of runs, ours and then PyTorch's. The median ratio counts."""
+from running import PYTHON, SINGA, Subject, output_of
 
-SPEED_TARGETS = {("cnn", 64): 1.3, ("resnet18-cifar", 128): 1.3, ("resnet50", 32): 1.25, ("resnet50", 256): 1.15}
+ROOT = Path(__file__).resolve().parent.parent
+PYTEST = [*PYTHON, "-m", "pytest", "-q"]
+PAIRS = 3
+SEEDS = 10
+
+CNN, RESNET18, RESNET50, LARGE_RESNET50 = (
+    Subject(model, batch, "cuda", "bfloat16")
+    for model, batch in (("cnn", 64), ("resnet18-cifar", 128), ("resnet50", 32), ("resnet50", 256))
+)
+SPEED_TARGETS = {CNN: 1.3, RESNET18: 1.3, RESNET50: 1.25, LARGE_RESNET50: 1.15}
 """Our samples/s over those of PyTorch, compiled and in a CUDA graph."""
-MOST_FIRST_STEP_SECONDS = 8
-LEAST_ACCURACY = 0.945
-LEAST_SHARE_OF_BENCHMARK = 0.9
 
 Findings = Iterator[tuple[bool, str]]
 """Whether a target was met, and what was found."""
@@ -41,13 +40,12 @@ def succeeds(command: list[str], **environment: str) -> bool:
     return subprocess.run(command, cwd=ROOT, env=os.environ | environment).returncode == 0
 
 
-def result_of(command: list[str], **environment: str) -> Any:
-    finished = subprocess.run(command, cwd=ROOT, env=os.environ | environment, stdout=subprocess.PIPE, check=True)
-    return json.loads(finished.stdout)
+def at_least(least: float, found: float, what: str) -> tuple[bool, str]:
+    return found >= least, f"{what}: {found:.4g} (at least {least})"
 
 
-def benchmark(model: str, batch: int, **environment: str) -> Any:
-    return result_of([*SINGA, "benchmark", model, "--batch-size", str(batch), *ON_CUDA, "--json"], **environment)
+def at_most(most: float, found: float, what: str) -> tuple[bool, str]:
+    return found <= most, f"{what}: {found:.4g} (at most {most})"
 
 
 def tests() -> Findings:
@@ -69,45 +67,75 @@ def sanitizer() -> Findings:
 
 
 def start() -> Findings:
-    benchmark("cnn", 64)  # Reads NVIDIA's libraries from disk once.
-    for model, batch in SPEED_TARGETS:
+    CNN.singa("--steps", "1")  # Reads NVIDIA's libraries from disk once.
+    for subject in SPEED_TARGETS:
         with tempfile.TemporaryDirectory() as empty:
-            seconds = benchmark(model, batch, SINGA_HOME=empty)["first_step_seconds"]
-        finding = f"{model} b{batch}: first step after {seconds:.1f} s (at most {MOST_FIRST_STEP_SECONDS})"
-        yield seconds <= MOST_FIRST_STEP_SECONDS, finding
+            seconds = subject.singa("--steps", "1", SINGA_HOME=empty)["first_step_seconds"]
+        yield at_most(8, seconds, f"{subject}, seconds to the first step with empty caches")
 
 
 def pytorch() -> Findings:
-    for (model, batch), target in SPEED_TARGETS.items():
-        peer = [sys.executable, "benchmarks/torch_peer.py", model, str(batch), *PEER_SETTINGS]
-        pairs = [(benchmark(model, batch), result_of(peer)) for _ in range(PAIRS)]
-        speed, memory = (
-            statistics.median(ours[key] / theirs[key] for ours, theirs in pairs)
-            for key in ("samples_per_second", "peak_memory_bytes")
-        )
-        rate = statistics.median(ours["samples_per_second"] for ours, _ in pairs)
-        yield speed >= target, f"{model} b{batch}: {rate:,.0f} samples/s, {speed:.2f} times PyTorch (at least {target})"
-        yield memory <= 1, f"{model} b{batch}: {memory:.2f} of PyTorch's peak memory (at most 1)"
+    for subject, target in SPEED_TARGETS.items():
+        pairs = subject.pairs("compile-graph", PAIRS)
+        for key, judge, bound in (("samples_per_second", at_least, target), ("peak_memory_bytes", at_most, 1)):
+            ratios = [ours[key] / theirs[key] for ours, theirs in pairs]
+            ours, theirs = (statistics.median(run[key] for run in runs) for runs in zip(*pairs, strict=True))
+            what = f"{subject}, {key} {ours:,.0f} over PyTorch's {theirs:,.0f} ({min(ratios):.3f} to {max(ratios):.3f})"
+            yield judge(bound, statistics.median(ratios), what)
 
 
-def cifar10() -> Findings:
+def train(job: str, folder: Path, *settings: str, **environment: str) -> dict[str, Any]:
+    """The result, with the seconds of the whole command."""
+    started = time.perf_counter()
+    run = output_of(*SINGA, "train", job, *settings, "--device", "cuda", "--out", str(folder), "--json", **environment)
+    return run | {"whole_seconds": time.perf_counter() - started}
+
+
+def working_seconds(job: str, folder: Path) -> float:
+    """From just before the first step to the last evaluation's result."""
+    from singa_cli.job.loader import load_job
+    from singa_cli.runs import training
+    from singa_cli.runs.events import Evaluated, Started
+
+    times = {}
+    loaded = load_job(job, ["device=cuda"])
+    training.train(loaded, folder, observer=lambda event: times.update({type(event): time.perf_counter()}))
+    return times[Evaluated] - times[Started]
+
+
+def resnet18() -> Findings:
     with tempfile.TemporaryDirectory() as folder:
-        run = result_of([*SINGA, "train", "cifar10-resnet18", "--device", "cuda", "--out", f"{folder}/run", "--json"])
-    accuracy = run["metrics"]["accuracy"]
-    share = run["samples_per_second"] / benchmark("resnet18-cifar", 128)["samples_per_second"]
-    yield accuracy >= LEAST_ACCURACY, f"accuracy {accuracy:.2%} (at least {LEAST_ACCURACY:.1%})"
-    yield (
-        share >= LEAST_SHARE_OF_BENCHMARK,
-        f"{share:.0%} of the benchmark's rate (at least {LEAST_SHARE_OF_BENCHMARK:.0%})",
-    )
+        run = train("cifar10-resnet18", Path(folder, "run"))
+    yield at_least(0.945, run["metrics"]["accuracy"], f"accuracy after {run['whole_seconds']:.0f} s")
+    rate = run["samples_per_second"]
+    yield at_least(0.9, rate / RESNET18.singa()["samples_per_second"], f"{rate:,.0f} samples/s over the benchmark's")
+
+
+def fast() -> Findings:
+    from singa.engine.home import singa_home
+
+    output_of(*SINGA, "download", "cifar10", "--json")
+    with tempfile.TemporaryDirectory() as home:
+        Path(home, "datasets").symlink_to(singa_home() / "datasets")
+        first = train("cifar10-fast", Path(home, "first"), SINGA_HOME=home)
+        runs = [train("cifar10-fast", Path(home, str(seed)), f"seed={seed}", SINGA_HOME=home) for seed in range(SEEDS)]
+        plain = output_of(*SINGA, "eval", runs[0]["run"], "--single-view", "--json", SINGA_HOME=home)
+        working = [working_seconds("cifar10-fast", Path(home, f"timed-{number}")) for number in range(3)]
+    accuracies = [run["metrics"]["accuracy"] for run in runs]
+    what = f"mean accuracy of {accuracies}, of which the first has {plain['metrics']['accuracy']} in a single view"
+    yield at_least(0.94, statistics.mean(accuracies), what)
+    yield at_most(1.5, statistics.median(working), "seconds of training and evaluation")
+    yield at_most(6, statistics.median(run["whole_seconds"] for run in runs), "seconds of the whole command")
+    yield at_most(15, first["whole_seconds"], "seconds of the whole command with empty caches")
 
 
 def ops() -> Findings:
-    yield succeeds([*SINGA, "benchmark", "resnet50", "--ops", *ON_CUDA]), "each op's time, printed above"
+    command = [*SINGA, "benchmark", "resnet50", "--ops", "--device", "cuda"]
+    yield succeeds(command), "each op's time, printed above"
 
 
 CHECKS: dict[str, Callable[[], Findings]] = {
-    check.__name__: check for check in (tests, sanitizer, start, pytorch, cifar10, ops)
+    check.__name__: check for check in (tests, sanitizer, start, pytorch, resnet18, fast, ops)
 }
 
 

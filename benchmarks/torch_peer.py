@@ -1,7 +1,8 @@
-"""Times PyTorch's training step (forward, backward, fused momentum SGD) on one random batch, and prints JSON.
+"""Times PyTorch's training step (forward, backward, fused momentum SGD) on one random batch.
 
-    python benchmarks/torch_peer.py MODEL BATCH DEVICE MODE PRECISION
+    echo | python benchmarks/torch_peer.py MODEL BATCH DEVICE MODE PRECISION
 
+It answers each line of its input with a timing, as a line of JSON, so that many timings need only one compilation.
 MODE joins any of these with hyphens: `eager` or `compile`; `graph`, for the whole step in a CUDA graph; `nchw`, for
 PyTorch's default layout instead of channels-last.
 """
@@ -81,15 +82,16 @@ def main(name, batch, device, mode, precision):
         with torch.cuda.graph(graph):
             step()
         step = graph.replay
-    seconds = seconds_a_step(step, synchronize)
-    resident_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    result = {
-        "version": torch.__version__,
-        "samples_per_second": int(batch) / seconds,
-        "first_step_seconds": first_step_seconds,
-        "peak_memory_bytes": gpu_bytes or resident_bytes,
-    }
-    print(json.dumps(result))
+    for _ in sys.stdin:
+        seconds = seconds_a_step(step, synchronize)
+        resident_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        result = {
+            "version": torch.__version__,
+            "samples_per_second": int(batch) / seconds,
+            "first_step_seconds": first_step_seconds,
+            "peak_memory_bytes": gpu_bytes or resident_bytes,
+        }
+        print(json.dumps(result), flush=True)
 
 
 if __name__ == "__main__":

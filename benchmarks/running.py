@@ -1,0 +1,58 @@
+"""Running singa and PyTorch for the benchmarks, each in a process of its own."""
+
+import json
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from singa.engine.home import thread_count
+
+PYTHON = [sys.executable, "-P"]
+SINGA = [*PYTHON, "-m", "singa_cli"]
+
+
+def output_of(*command, **environment):
+    finished = subprocess.run(command, env=os.environ | environment, stdout=subprocess.PIPE, text=True, check=True)
+    return json.loads(finished.stdout)
+
+
+@dataclass(frozen=True)
+class Subject:
+    model: str
+    batch: int | str
+    device: str
+    precision: str
+
+    def __str__(self):
+        return f"{self.model}:{self.batch}"
+
+    def singa(self, *options, **environment):
+        settings = ["--batch-size", str(self.batch), "--device", self.device, "--precision", self.precision]
+        return output_of(*SINGA, "benchmark", self.model, *settings, *options, "--json", **environment)
+
+    def pytorch(self, mode):
+        with self._peer(mode) as timing:
+            return timing()
+
+    def pairs(self, mode, count):
+        """Results of singa and of PyTorch, timed in turns. singa starts afresh each time, while PyTorch sleeps."""
+        with self._peer(mode) as timing:
+            return [(timing(), self.singa())[::-1] for _ in range(count)]
+
+    @contextmanager
+    def _peer(self, mode):
+        script = Path(__file__).with_name("torch_peer.py")
+        command = [sys.executable, str(script), self.model, str(self.batch), self.device, mode, self.precision]
+        environment = os.environ | {"OMP_NUM_THREADS": str(thread_count())}
+        with subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as peer:
+
+            def timing():
+                os.write(peer.stdin.fileno(), b"\n")
+                if not (line := peer.stdout.readline()):
+                    raise subprocess.CalledProcessError(peer.wait(), command)
+                return json.loads(line)
+
+            yield timing
