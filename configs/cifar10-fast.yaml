@@ -38,4 +38,5 @@ updater:
     - match: ["*conv*"]
       optimizer: {type: muon, learning_rate: 0.24, momentum: 0.6, weight_decay: 0, iterations: 3, normalize_weights: true}
 train: {epochs: 9}
+snapshot: {every_epochs: 9}
 evaluation: {every_epochs: 0, flip: true, shift: 1}

@@ -13,3 +13,5 @@ updater:
   schedule: {type: cosine, warmup_epochs: 2}
 train:
   epochs: 100
+snapshot:
+  every_epochs: 10  # An epoch on a GPU can be as short as the writing of one.
