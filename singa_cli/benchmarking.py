@@ -218,11 +218,14 @@ def _summary(subject: Subject, prepared: Prepared, timing: _Timing) -> Benchmark
 def _time_steps(trainer: Trainer, steps: range, enough_seconds: float | None = None) -> tuple[int, float]:
     """How many steps ran, and in what time."""
     started, count = time.perf_counter(), 0
-    with closing(trainer.run(steps.start, steps.stop)) as bursts:
+
+    def is_enough() -> bool:
+        return enough_seconds is not None and count >= 3 and time.perf_counter() - started >= enough_seconds
+
+    with closing(trainer.run(steps.start, steps.stop, interrupted=is_enough)) as bursts:
         for burst in bursts:
             count += len(burst.steps)
-            is_enough = enough_seconds and count >= 3 and time.perf_counter() - started >= enough_seconds
-            if any(trainer.step.workers.all_gather(is_enough)):
+            if burst.is_settled and any(trainer.step.workers.all_gather(is_enough())):
                 break
     return count, time.perf_counter() - started
 
@@ -230,16 +233,11 @@ def _time_steps(trainer: Trainer, steps: range, enough_seconds: float | None = N
 def _time_ops(prepared: Prepared, trainer: Trainer, repeats: int) -> list[OpTiming]:
     """Each launch alone, in the step's order so that it meets real data, as the median of several steps."""
     device, launches = prepared.device, trainer.executable.launches[Stage(0, True)]
-    times: list[list[float]] = [[] for _ in launches]
+    rounds = []
     for _ in range(repeats):
         trainer.rewind()
-        for samples, (_node, launch) in zip(times, launches, strict=True):
-            device.synchronize()
-            started = time.perf_counter()
-            launch()
-            device.synchronize()
-            samples.append(time.perf_counter() - started)
-    medians, timings = [statistics.median(samples) for samples in times], []
+        rounds.append(device.time_launches([launch for _node, launch in launches]))
+    medians, timings = [statistics.median(samples) for samples in zip(*rounds, strict=True)], []
     for (node, _launch), seconds in zip(launches, medians, strict=True):
         # The ops that pick from the sample store or the tables touch only a part of them.
         touched = [value for value in node.values if node.label not in ("data", "metrics") or not value.persistent]

@@ -1,5 +1,6 @@
 """What a device provides: allocate, copy, lower a node to a launch, replay, synchronise."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -37,6 +38,15 @@ class Buffer:
         stride = self.size // length
         value = replace(self.value, shape=(stop - start, *rest))
         return Buffer(self.block, self.offset + start * stride, (stop - start) * stride, value)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A copy from the device that may still be on its way."""
+
+    has_arrived: Callable[[], bool]
+    result: Callable[[], Array]
+    """Waits for it. Call it once."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +90,10 @@ class Device(ABC):
         """Working space that the node has to itself while it runs. It starts with arbitrary content."""
         return 0
 
+    def late_finishes(self, nodes: Sequence[Node]) -> Mapping[Node, int]:
+        """Nodes that gain from running beside later ones, each with the place of the last. It only guides the plan."""
+        return {}
+
     @abstractmethod
     def available_bytes(self) -> int:
         """How much could be allocated now."""
@@ -99,6 +113,11 @@ class Device(ABC):
     def read(self, buffer: Buffer) -> Array:
         """Waits for earlier launches, and returns a copy in the value's shape. 16-bit floats come as float32."""
 
+    def start_read(self, buffer: Buffer) -> Reading:
+        """What `read` would give now. An asynchronous device returns at once, and can be given more work."""
+        array = self.read(buffer)
+        return Reading(lambda: True, lambda: array)
+
     @abstractmethod
     def lower(self, node: Node, buffers: Mapping[Value, Buffer], scratch: Buffer) -> Launch:
         """Binds a node to its memory. It must leave persistent values as they are."""
@@ -114,6 +133,17 @@ class Device(ABC):
                 launch()
 
         return replay
+
+    def time_launches(self, launches: Sequence[Launch]) -> list[float]:
+        """Runs them in order, each alone, and gives the seconds of each."""
+        seconds = []
+        for launch in launches:
+            self.synchronize()
+            started = time.perf_counter()
+            launch()
+            self.synchronize()
+            seconds.append(time.perf_counter() - started)
+        return seconds
 
     def synchronize(self) -> None:  # noqa: B027 (a synchronous device has nothing to wait for)
         """Waits for everything that was launched."""

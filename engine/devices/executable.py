@@ -1,19 +1,22 @@
 """Graphs bound to a device: first planned, which allocates nothing, then linked to memory and launches."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Generic, TypeVar
 
 from singa.engine.arrays import Array, Weights
-from singa.engine.devices.base import Buffer, Device, Launch, SelfLowering
+from singa.engine.devices.base import Buffer, Device, Launch, Reading, SelfLowering
 from singa.engine.graph.core import Graph, Node, Value
-from singa.engine.graph.memory import aligned, plan_memory
+from singa.engine.graph.memory import MemoryPlan, aligned, plan_memory
 from singa.engine.graph.schedule import prune
 
 Key = TypeVar("Key", bound=Hashable)
 
 
-def _scratch_bytes(device: Device, node: Node) -> int:
-    return 0 if isinstance(node.op, SelfLowering) else device.scratch_bytes(node)
+def _plan_memory(device: Device, nodes: Sequence[Node]) -> MemoryPlan:
+    def scratch_bytes(node: Node) -> int:
+        return 0 if isinstance(node.op, SelfLowering) else device.scratch_bytes(node)
+
+    return plan_memory(nodes, device.storage_bytes, scratch_bytes, device.late_finishes(nodes))
 
 
 class Plan(Generic[Key]):
@@ -23,10 +26,7 @@ class Plan(Generic[Key]):
         """`also` are persistent values to keep even if no node touches them."""
         self.device = device
         self.graphs = {key: device.optimize(prune(graph)) for key, graph in graphs.items()}
-        self.memory = {
-            key: plan_memory(graph.nodes, device.storage_bytes, lambda node: _scratch_bytes(device, node))
-            for key, graph in self.graphs.items()
-        }
+        self.memory = {key: _plan_memory(device, graph.nodes) for key, graph in self.graphs.items()}
         touched = (value for graph in self.graphs.values() for node in graph.nodes for value in node.values)
         self.persistent = [value for value in dict.fromkeys([*touched, *also]) if value.persistent]
         self.persistent_bytes = sum(aligned(device.storage_bytes(value)) for value in self.persistent)
@@ -82,9 +82,11 @@ class Executable(Generic[Key]):
             buffer = self.buffers[value]
             self.device.write(buffer if len(array) == value.shape[0] else buffer.rows(0, len(array)), array)
 
-    def read(self, value: Value, rows: range | None = None) -> Array:
-        buffer = self.buffers[value]
-        return self.device.read(buffer if rows is None else buffer.rows(rows.start, rows.stop))
+    def read(self, value: Value) -> Array:
+        return self.device.read(self.buffers[value])
+
+    def start_read(self, value: Value, rows: range) -> Reading:
+        return self.device.start_read(self.buffers[value].rows(rows.start, rows.stop))
 
     def load_fixed(self, weights: Weights) -> None:
         """Makes every fixed value from the named weights."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from singa.engine.arrays import Array, Weights
-from singa.engine.devices.base import Device
+from singa.engine.devices.base import Device, Reading
 from singa.engine.devices.executable import Executable, Plan
 from singa.engine.errors import RunError
 from singa.engine.metrics import Outcomes, Tally
@@ -18,11 +18,12 @@ from singa.engine.trainer.step import Stage, TrainingStep
 
 BURST_SECONDS = 0.1
 """How long the device runs before the host looks at the results."""
+MOST_UNSETTLED_SECONDS = 1
 
 
 @dataclass(frozen=True)
 class Burst:
-    """Steps that ran in one go. When it is reported, the device is idle and its state is that of `steps.stop`."""
+    """Steps that ran in one go."""
 
     steps: range
     losses: Array
@@ -31,6 +32,8 @@ class Burst:
     targets: Array
     waited_seconds: float
     """How long the device stood waiting for their data."""
+    is_settled: bool
+    """The device is idle, and its state is that of `steps.stop`. Otherwise it is at work on the next burst."""
 
     def tally(self, step: TrainingStep, steps: range) -> Tally:
         """The sums over some of these steps, and over all workers, who must all ask."""
@@ -39,6 +42,18 @@ class Burst:
         own = Tally.of(step.lesson.metrics, Outcomes(outputs, targets, step.lesson.data), self.losses[part])
         first, *others = step.workers.all_gather(own)
         return sum(others, first)
+
+
+@dataclass(frozen=True)
+class _Launched:
+    """A burst whose results are on their way."""
+
+    steps: range
+    outputs: Reading
+    terms: Reading
+    targets: Array
+    waited_seconds: float
+    started: float
 
 
 class DivergedError(RunError):
@@ -61,7 +76,7 @@ class Trainer:
         self.state = TrainingState(step, self.executable, tensors)
         if feed.resident is not None:
             self.executable.write(step.intake.store, feed.resident)
-        self._steps_per_burst = 1
+        self._steps_per_burst, self._collected_at = 1, 0.0
 
     def run(
         self,
@@ -70,38 +85,36 @@ class Trainer:
         pause_every: int | None = None,
         interrupted: Callable[[], bool] = lambda: False,
     ) -> Generator[Burst, None, None]:
-        """A burst ends at each epoch's end, at multiples of `pause_every`, and as soon as `interrupted` says so.
+        """A burst ends settled at each epoch's end, at multiples of `pause_every`, and once `interrupted` says so.
 
         Several workers must stop at the same step, so they finish the burst that they have agreed on.
         """
-        workers = self.step.workers
+        workers, is_asynchronous = self.step.workers, self.executable.device.asynchronous
+        periods = [period for period in (self._feed.steps_per_epoch, pause_every, stop_step) if period]
         with closing(self._feed.chunks(first_step, stop_step, self.step.steps_ahead)) as chunks:
             chunk, waited = self._upload_next(chunks)
-            step = first_step
+            step, settled_at = first_step, time.perf_counter()
+            earlier: _Launched | None = None
             while chunk is not None:
-                current, chunk_end = chunk, chunk.first_step + chunk.steps
-                stop = min(chunk_end, step + self._steps_per_burst)
-                if pause_every:
-                    stop = min(stop, (step // pause_every + 1) * pause_every)
-                stop = min(workers.all_gather(stop))
-                started = time.perf_counter()
-                steps = self._launch(range(step, stop), interrupted if workers.size == 1 else lambda: False)
-                # A device that works in the background gets its next chunk meanwhile.
-                overlaps = steps.stop == chunk_end and self.executable.device.asynchronous
-                if overlaps:
-                    chunk, fetching = self._upload_next(chunks)
-                launched = time.perf_counter()
-                burst = self._collect(current, steps, waited)
-                finished = time.perf_counter()
-                self._steps_per_burst = max(1, int(BURST_SECONDS * len(steps) / (finished - started)))
-                # If the results were there at once, it was the data that held the device up.
-                step, waited = steps.stop, fetching if overlaps and finished - launched < 0.02 * fetching else 0
-                yield burst
-                if step == chunk_end and not overlaps:
+                chunk_end, pause = chunk.first_step + chunk.steps, min((step // one + 1) * one for one in periods)
+                stop = min(workers.all_gather(min(chunk_end, pause, step + self._steps_per_burst)))
+                latest = self._launch(chunk, range(step, stop), waited, interrupted)
+                step, waited = latest.steps.stop, 0
+                if step == chunk_end and is_asynchronous:
+                    chunk, waited = self._upload_next(chunks, latest)
+                if earlier is not None:
+                    yield self._collect(earlier, is_settled=False)
+                is_due = interrupted() or time.perf_counter() - settled_at >= MOST_UNSETTLED_SECONDS
+                settles = step == pause or not is_asynchronous or any(workers.all_gather(is_due))
+                earlier = None if settles else latest
+                if settles:
+                    yield self._collect(latest, is_settled=True)
+                    settled_at = time.perf_counter()
+                if step == chunk_end and not is_asynchronous:
                     chunk, waited = self._upload_next(chunks)
 
-    def _upload_next(self, chunks: Iterator[Chunk]) -> tuple[Chunk | None, float]:
-        """The next chunk, now on the device, and how long that took."""
+    def _upload_next(self, chunks: Iterator[Chunk], running: _Launched | None = None) -> tuple[Chunk | None, float]:
+        """The next chunk, now on the device, and how long that took if it left the device idle."""
         started = time.perf_counter()
         chunk = next(chunks, None)
         if chunk is None:
@@ -123,31 +136,36 @@ class Trainer:
         if chunk.samples is not None:
             self.executable.write(step.intake.store, chunk.samples)
         self.rewind()
-        return chunk, time.perf_counter() - started
+        is_idle = running is None or running.terms.has_arrived()
+        return chunk, time.perf_counter() - started if is_idle else 0
 
     def rewind(self) -> None:
         """Points the next step at the tables' first row."""
         self.executable.write(self.step.tables.cursor, np.zeros(1, np.int32))
 
-    def _launch(self, steps: range, interrupted: Callable[[], bool]) -> range:
-        """Returns the steps that were launched: at least one."""
+    def _launch(self, chunk: Chunk, steps: range, waited: float, interrupted: Callable[[], bool]) -> _Launched:
+        """At least one of the steps."""
+        started, passes = time.perf_counter(), self.step.lesson.passes
         for step in steps:
             for stage in self.step.stages(step):
                 self.executable.replay(stage)
-            if interrupted():
+            if self.step.workers.size == 1 and interrupted():
                 break
-        return range(steps.start, step + 1)
-
-    def _collect(self, chunk: Chunk, steps: range, waited: float) -> Burst:
-        first, stop, passes = steps.start - chunk.first_step, steps.stop - chunk.first_step, self.step.lesson.passes
-        targets = chunk.targets[first:stop]
+        first, stop = steps.start - chunk.first_step, step + 1 - chunk.first_step
         outputs, terms = (
-            self.executable.read(self.step.tables.of[row], range(first * passes, stop * passes)).reshape(targets.shape)
+            self.executable.start_read(self.step.tables.of[row], range(first * passes, stop * passes))
             for row in (self.step.net.output, self.step.losses)
         )
+        return _Launched(range(steps.start, step + 1), outputs, terms, chunk.targets[first:stop], waited, started)
+
+    def _collect(self, launched: _Launched, is_settled: bool) -> Burst:
+        steps, targets = launched.steps, launched.targets
+        outputs, terms = (reading.result().reshape(targets.shape) for reading in (launched.outputs, launched.terms))
+        started, self._collected_at = max(launched.started, self._collected_at), time.perf_counter()
+        self._steps_per_burst = max(1, int(BURST_SECONDS * len(steps) / (self._collected_at - started)))
         with np.errstate(over="ignore", invalid="ignore"):
-            losses = terms.sum(axis=-1)
+            losses = np.einsum("...i->...", terms)  # Quicker than `sum` over short rows.
         finite = np.all(self.step.workers.all_gather(np.isfinite(losses).all(axis=1)), axis=0)
         if not finite.all():
             raise DivergedError("The loss is not finite", steps[int(finite.argmin())] + 1)
-        return Burst(steps, losses, outputs, targets, waited)
+        return Burst(steps, losses, outputs, targets, launched.waited_seconds, is_settled)

@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 
 
 class TrainingLoop:
-    """It advances `record`, which always describes the state on the device. Every worker runs it, in step."""
+    """It advances `record`, which describes the device's state at every save. Every worker runs it, in step."""
 
     def __init__(self, prepared: Prepared, dataset: Dataset, record: Record, tensors: Weights, started: float) -> None:
         self._prepared, self._job, self.record = prepared, prepared.job, record
@@ -53,10 +53,14 @@ class TrainingLoop:
         with closing(bursts):
             mark = time.perf_counter()
             for burst in bursts:
-                record.step = burst.steps.stop
-                journal.add_burst(burst, time.perf_counter() - mark)
-                is_best = self._evaluation_is_due() and self._evaluate(journal, stop)
-                mark = time.perf_counter()
+                record.step, earlier, mark = burst.steps.stop, mark, time.perf_counter()
+                journal.add_burst(burst, mark - earlier)
+                if not burst.is_settled:
+                    continue
+                is_best, paused = False, time.perf_counter()
+                if self._evaluation_is_due():
+                    is_best = self._evaluate(journal, stop)
+                    mark += time.perf_counter() - paused
                 saver.check()
                 ends = self._must_end(stop)
                 if ends or is_best or self._save_is_due():

@@ -28,7 +28,7 @@ if launched_size() > 1:
     Path(f"pid-{launched_rank()}").write_text(str(os.getpid()))
 if launched_rank() == 1 and (method := os.environ.get("BREAK")):
     from singa.engine.trainer.trainer import Trainer
-    setattr(Trainer, method, lambda *_: 1 / 0)
+    setattr(Trainer, method, lambda *_, **__: 1 / 0)
 """
 LAUNCHES = ["workers", "mpiexec"]
 

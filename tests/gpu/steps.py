@@ -41,9 +41,16 @@ def step_nodes(prepared):
     return prepared.plan.graphs[Stage(0, True)].nodes
 
 
+def first_weights(prepared):
+    return {parameter.name: parameter.initial(0, None) for parameter in prepared.step.net.parameters}
+
+
+def trainer_of(prepared):
+    return Trainer(prepared.step, prepared.plan, prepared.feed, first_weights(prepared))
+
+
 def train(prepared, steps):
     """The samples' losses, and how far each weight and statistic moved."""
-    start = {parameter.name: parameter.initial(0, None) for parameter in prepared.step.net.parameters}
-    trainer = Trainer(prepared.step, prepared.plan, prepared.feed, start)
+    start, trainer = first_weights(prepared), trainer_of(prepared)
     losses = np.concatenate([burst.losses for burst in trainer.run(0, steps)])
     return losses, {name: array - start[name] for name, array in trainer.state.tensors(weights_only=True).items()}

@@ -12,7 +12,7 @@ from singa.engine.devices import open_device
 from singa.engine.devices.base import Buffer, DeviceOptions
 from singa.engine.devices.executable import Executable, Plan
 from singa.engine.devices.gpu import cuda
-from singa.engine.devices.gpu.cuda import uploads
+from singa.engine.devices.gpu.cuda import copies
 from singa.engine.errors import RunError, UserError
 from singa.engine.graph.core import Graph, Value
 from singa.engine.graph.ops.elementwise import assign
@@ -139,8 +139,8 @@ def test_writes_keep_their_place_among_steps_without_waiting(mocks, size):
 
 @pytest.mark.parametrize("gpu_is_full", [False, True])
 def test_a_long_write_goes_through_bounded_pinned_memory(mocks, monkeypatch, gpu_is_full):
-    monkeypatch.setattr(uploads, "LARGEST_SLOT", 256 << 10)
-    monkeypatch.setattr(uploads, "MOST_PINNED_BYTES", 512 << 10)
+    monkeypatch.setattr(copies, "LARGEST_SLOT", 256 << 10)
+    monkeypatch.setattr(copies, "MOST_PINNED_BYTES", 512 << 10)
     executable, term, _ = accumulator(opened(), 2**19)
     executable.replay("add")
     if gpu_is_full:

@@ -1,12 +1,14 @@
+import math
 from collections import Counter
 
 import numpy as np
 import pytest
 from gpu.effort import exhaustive
-from gpu.steps import prepared_on, step_nodes, train
+from gpu.steps import prepared_on, step_nodes, train, trainer_of
 
 from singa.engine.devices.base import DeviceOptions
 from singa.engine.devices.reference import ReferenceDevice
+from singa.engine.trainer import step, trainer
 
 
 def moves_on(device, batch):
@@ -45,3 +47,19 @@ def test_a_resnet_step_has_few_small_launches(open_gpu):
     assert counts["ElementwiseMany"] == 3, "statistics, filters and vectors"
     assert counts["Elementwise"] <= 5, "the loss and its scale"
     assert (counts["NormalizeBoth"], counts["MaxPoolGradientOf"], counts["Repack"]) == (3, 1, 0)
+
+
+def test_bursts_overlap_but_every_pause_finds_the_state_of_its_step(open_gpu, monkeypatch):
+    monkeypatch.setattr(step, "MOST_STEPS_AHEAD", 2)
+    monkeypatch.setattr(trainer, "MOST_UNSETTLED_SECONDS", math.inf)
+
+    def bursts_and_weights(pause_every):
+        running = trainer_of(prepared_on(open_gpu(deterministic=True)))
+        return [(one, one.is_settled and running.state.tensors()) for one in running.run(0, 7, pause_every)]
+
+    stepwise, overlapping = bursts_and_weights(1), bursts_and_weights(5)
+    assert [burst.steps.stop for burst, _ in overlapping if burst.is_settled] == [5, 7] and len(overlapping) >= 5
+    for burst, weights in overlapping:
+        np.testing.assert_equal(burst.losses, np.concatenate([stepwise[at][0].losses for at in burst.steps]))
+        if burst.is_settled:
+            np.testing.assert_equal(weights, stepwise[burst.steps[-1]][1])

@@ -59,7 +59,7 @@ def test_tables_are_read_and_written_at_the_cursor(any_precision_device):
 
     assert executable.read(cursor).tolist() == [3]
     for log, content in zip(logs, contents, strict=True):
-        np.testing.assert_array_equal(executable.read(log, range(1, 3)), content[1:3])
+        np.testing.assert_array_equal(executable.start_read(log, range(1, 3)).result(), content[1:3])
         assert not executable.read(log)[[0, 3]].any()
 
 

@@ -7,10 +7,11 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from singa.engine.arrays import Array
-from singa.engine.devices.base import Buffer, Device
+from singa.engine.devices.base import Buffer, Device, Reading
 from singa.engine.devices.gpu import passes
 from singa.engine.devices.gpu.layout import from_stored, stored_size, to_stored
 from singa.engine.devices.gpu.lowering import LOWERINGS
+from singa.engine.devices.gpu.merging import merge_formulas
 from singa.engine.devices.gpu.recipe import Call, Hardware, Recipe
 from singa.engine.graph.core import ITEM_BYTES, Graph, Node, Value
 
@@ -30,7 +31,10 @@ class GpuDevice(Device):
     hardware: Hardware
 
     def optimize(self, graph: Graph) -> Graph:
-        return passes.optimize(graph, self.name)
+        return merge_formulas(self._reordered(passes.optimize(graph, self.name)))
+
+    def _reordered(self, graph: Graph) -> Graph:
+        return graph
 
     def storage_bytes(self, value: Value) -> int:
         return stored_size(value) * ITEM_BYTES[value.dtype]
@@ -48,18 +52,19 @@ class GpuDevice(Device):
             self._upload(buffer, to_stored(array, buffer.value))
 
     def read(self, buffer: Buffer) -> Array:
-        content = np.empty(buffer.size, np.uint8)
-        if buffer.size:
-            self._download(buffer, content)
-        return from_stored(content, buffer.value)
+        return self.start_read(buffer).result()
+
+    def start_read(self, buffer: Buffer) -> Reading:
+        content = self._download(buffer) if buffer.size else Reading(lambda: True, lambda: np.empty(0, np.uint8))
+        return Reading(content.has_arrived, lambda: from_stored(content.result(), buffer.value))
 
     @abstractmethod
     def _upload(self, buffer: Buffer, content: Array) -> None:
         """Copies bytes to the device after earlier launches. The caller may change them at once."""
 
     @abstractmethod
-    def _download(self, buffer: Buffer, content: Array) -> None:
-        """Waits for earlier launches, and fills `content` with the buffer's bytes."""
+    def _download(self, buffer: Buffer) -> Reading:
+        """The buffer's bytes, as earlier launches leave them."""
 
     def _with_scratch(self, recipe: Recipe, buffers: Mapping[Value, Buffer], scratch: Buffer) -> Mapping[Value, Buffer]:
         pieces = {

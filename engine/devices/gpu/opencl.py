@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from singa.engine.arrays import Array
-from singa.engine.devices.base import Buffer, Device, DeviceOptions, DeviceReport, Launch
+from singa.engine.devices.base import Buffer, Device, DeviceOptions, DeviceReport, Launch, Reading
 from singa.engine.devices.gpu import cache
 from singa.engine.devices.gpu.device import BoundArgument, GpuDevice
 from singa.engine.devices.gpu.recipe import Hardware
@@ -134,9 +134,18 @@ class OpenClDevice(GpuDevice):
                 )
             )
 
-    def _download(self, buffer: Buffer, content: Array) -> None:
+    def _download(self, buffer: Buffer) -> Reading:
+        content, queue = np.empty(buffer.size, np.uint8), self._session.queue
         with _failures("running"):
-            self.cl.enqueue_copy(self._session.queue, content, buffer.block, src_offset=buffer.offset)
+            arrival = self.cl.enqueue_copy(queue, content, buffer.block, src_offset=buffer.offset, is_blocking=False)
+            queue.flush()
+
+        def result() -> Array:
+            with _failures("running"):
+                arrival.wait()
+            return content
+
+        return Reading(lambda: arrival.command_execution_status <= 0, result)
 
     def lower(self, node: Node, buffers: Mapping[Value, Buffer], scratch: Buffer) -> Launch:
         recipe = self.recipe(node)

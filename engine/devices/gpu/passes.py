@@ -7,7 +7,6 @@ from itertools import pairwise
 from singa.engine.devices.base import SelfLowering
 from singa.engine.devices.gpu.layout import has_whole_vectors, stored_size
 from singa.engine.devices.gpu.lowering import LOWERINGS
-from singa.engine.devices.gpu.merging import merge_formulas
 from singa.engine.devices.gpu.ops import MaxPoolGradientOf, MaxPoolThen, NormalizeBoth
 from singa.engine.errors import UserError
 from singa.engine.graph.core import Graph, Node, Value
@@ -33,7 +32,7 @@ def optimize(graph: Graph, device: str) -> Graph:
     graph = fuse_pooled_norms(_softmax_before_casts(graph))
     for rule in (_cast_in_softmax_gradient, _normalize_skip, _fold_into_pooling):
         graph = apply_rule(graph, rule, ())
-    return merge_formulas(graph)
+    return graph
 
 
 def _stores_and_tables(node: Node) -> Sequence[Value]:

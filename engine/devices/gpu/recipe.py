@@ -73,6 +73,11 @@ class Call:
     def parameters(self) -> tuple[Parameter, ...]:
         return parameters_of(self.path, self.operands)
 
+    @property
+    def values(self) -> list[Value]:
+        given = [*self.arguments.values(), *(entry for row in (self.jobs.rows if self.jobs else ()) for entry in row)]
+        return [one for one in given if isinstance(one, Value)]
+
     def kernel(self, hardware: Hardware) -> Kernel:
         macros, constants = dict(self.macros), {}
         for parameter in self.parameters:

@@ -58,6 +58,10 @@ class Stream:
         self.cuda, self.ptr, self.last, self.capture = cuda, 1 + len(cuda.streams), None, None
         cuda.streams[self.ptr] = self
 
+    @property
+    def done(self):
+        return self.last is None or self.last.done
+
     def enqueue(self, action, other=None):
         assert self.capture is not None or not self.cuda.is_capturing, "work outside the capture"
         self.last = Task(action, [self.last, other], self.capture)

@@ -26,26 +26,24 @@ class CudnnCall:
     result: Value
     workspace: Value
 
+    @property
+    def values(self) -> list[Value]:
+        return [*self.tensors.values(), self.workspace]
+
 
 Step = Call | CudnnCall
 
 
 @dataclass
 class CudaRecipe(Recipe):
-    """Steps in one branch, or in two that run side by side."""
-
-    branches: list[list[Step]] = field(default_factory=lambda: [[]])
+    steps: list[Step] = field(default_factory=list)
 
     def add(self, call: Step) -> None:
-        self.branches[-1].append(call)
+        self.steps.append(call)
 
     def add_plans(self, plans: Plans, tensors: Mapping[int, Value], result: int) -> None:
         workspace = self.reserve(Value((plans.workspace_bytes,), "uint8"))
         self.add(CudnnCall(plans, tensors, tensors[result], workspace))
-
-    def fork(self) -> None:
-        if self.branches[-1]:
-            self.branches.append([])
 
 
 def _stored_nhwc(value: Value) -> Shape:
@@ -102,7 +100,6 @@ def _lower_fused(
 
 
 def lower_backward(op: ConvolutionGradient, node: Node, recipe: CudaRecipe, find: FindPlans) -> None:
-    """The gradients are independent, and a small layer's do not fill the GPU, so they run side by side."""
     gradient, filters = node.input(0), node.input(2)
     of_source, of_filters, of_bias = node.outputs
 
@@ -117,7 +114,5 @@ def lower_backward(op: ConvolutionGradient, node: Node, recipe: CudaRecipe, find
         data_gradient(recipe, op.window, gradient, filters, of_source)
     if of_bias is not None:
         column_sums(recipe, gradient, of_bias)
-    if of_filters is not None:
-        recipe.fork()
-        if not added(FILTER, {X: node.input(1), FILTER: of_filters, Y: gradient}):
-            filter_gradient(recipe, op.window, gradient, node.input(1), of_filters)
+    if of_filters is not None and not added(FILTER, {X: node.input(1), FILTER: of_filters, Y: gradient}):
+        filter_gradient(recipe, op.window, gradient, node.input(1), of_filters)

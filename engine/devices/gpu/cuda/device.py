@@ -1,32 +1,35 @@
 """Memory, streams and graph capture on one GPU."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from singa.engine.arrays import Array
-from singa.engine.devices.base import Buffer, DeviceOptions, Launch
+from singa.engine.devices.base import Buffer, DeviceOptions, Launch, Reading
 from singa.engine.devices.gpu.cuda.compiler import Compiler
 from singa.engine.devices.gpu.cuda.convolution import CudaRecipe, CudnnCall, Step, lower_backward, lower_forward
+from singa.engine.devices.gpu.cuda.copies import Copies
 from singa.engine.devices.gpu.cuda.discovery import AMPERE, Gpu, Libraries
+from singa.engine.devices.gpu.cuda.overlap import late_finishes, start_updates_early
 from singa.engine.devices.gpu.cuda.plans import Planner, Plans, Problem
-from singa.engine.devices.gpu.cuda.streams import capture, mark
-from singa.engine.devices.gpu.cuda.uploads import Uploads
+from singa.engine.devices.gpu.cuda.streams import capture, seconds_of
+from singa.engine.devices.gpu.cuda.tasks import Task, run_side_by_side
 from singa.engine.devices.gpu.device import GpuDevice
 from singa.engine.devices.gpu.lowering import LOWERINGS
 from singa.engine.devices.gpu.recipe import Call, Hardware
 from singa.engine.devices.gpu.source import THREADS
 from singa.engine.errors import RunError, UserError
-from singa.engine.graph.core import Node, Value
+from singa.engine.graph.core import Graph, Node, Value
 from singa.engine.graph.ops.convolution import Convolution, ConvolutionGradient
 
 HEADROOM_BYTES = 384 << 20
 """Left free for kernels that cuDNN loads late, captured graphs, and uploads on their way."""
+SIDE_STREAMS = 7
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,13 @@ class StreamLaunch:
 
     def __call__(self) -> None:
         self.start()
+
+
+@dataclass(frozen=True)
+class _NodeLaunch(StreamLaunch):
+    """Its tasks say which memory they touch, so in a graph they may run beside their neighbours'."""
+
+    tasks: Sequence[Task]
 
 
 class CudaDevice(GpuDevice):
@@ -53,7 +63,7 @@ class CudaDevice(GpuDevice):
         self.gpu, self.hardware, self._cuda = gpu, Hardware.gpu(gpu.processors), libraries.cuda
         self._compiler = Compiler(libraries, gpu.capability)
         self._planner = Planner(libraries, self.description, self.precision, options)
-        self._is_busy = False
+        self._has_replayed = False
 
     @contextmanager
     def current(self) -> Iterator[None]:
@@ -71,12 +81,12 @@ class CudaDevice(GpuDevice):
             return self._cuda.Stream(non_blocking=True)
 
     @cached_property
-    def _side_stream(self) -> Any:
-        return self._cuda.Stream(non_blocking=True)
+    def _side_streams(self) -> list[Any]:
+        return [self._cuda.Stream(non_blocking=True) for _ in range(SIDE_STREAMS)]
 
     @cached_property
-    def _uploads(self) -> Uploads:
-        return Uploads(self._cuda, self.stream)
+    def _copies(self) -> Copies:
+        return Copies(self._cuda, self.stream)
 
     @staticmethod
     def pointer(buffer: Buffer) -> int:
@@ -96,19 +106,16 @@ class CudaDevice(GpuDevice):
 
     def _upload(self, buffer: Buffer, content: Array) -> None:
         with self.current():
-            self._uploads.send(self.pointer(buffer), content, self._is_busy)
+            self._copies.send(self.pointer(buffer), content, self._has_replayed)
 
-    def _download(self, buffer: Buffer, content: Array) -> None:
-        runtime = self._cuda.runtime
+    def _download(self, buffer: Buffer) -> Reading:
         with self.current():
-            source = self.pointer(buffer)
-            runtime.memcpyAsync(content.ctypes.data, source, buffer.size, runtime.memcpyDeviceToHost, self.stream.ptr)
-        self.synchronize()
+            reading = self._copies.fetch(self.pointer(buffer), buffer.size)
+        return Reading(self.current()(reading.has_arrived), self.current()(reading.result))
 
     def synchronize(self) -> None:
         with self.current():
             self.stream.synchronize()
-        self._is_busy = False
 
     def recipe(self, node: Node) -> CudaRecipe:
         recipe = CudaRecipe(self.hardware)
@@ -124,33 +131,34 @@ class CudaDevice(GpuDevice):
         with self.current():
             return self._planner.plans(problem, self.stream)
 
+    def _reordered(self, graph: Graph) -> Graph:
+        return start_updates_early(graph)
+
+    def late_finishes(self, nodes: Sequence[Node]) -> Mapping[Node, int]:
+        return late_finishes(nodes)
+
     def lower(self, node: Node, buffers: Mapping[Value, Buffer], scratch: Buffer) -> Launch:
         recipe = self.recipe(node)
-        buffers = self._with_scratch(recipe, buffers, scratch)
+        buffers, changed = self._with_scratch(recipe, buffers, scratch), {*node.writes, *recipe.scratch}
         with self.current():
-            main, side = self.stream, self._side_stream
-            first, *second = (
-                [self._bind(step, buffers, stream) for step in steps]
-                for steps, stream in zip(recipe.branches, (main, side), strict=False)
-            )
+            tasks = [self._task(step, buffers, changed) for step in recipe.steps]
 
         def start() -> None:
             with self.current():
-                for launches in second:
-                    side.wait_event(mark(self._cuda, main))
-                    _run(launches)
-                _run(first)
-                if second:
-                    main.wait_event(mark(self._cuda, side))
+                for task in tasks:
+                    task.start(self.stream)
 
-        return StreamLaunch(start)
+        return _NodeLaunch(start, tasks)
 
-    def _bind(self, step: Step, buffers: Mapping[Value, Buffer], stream: Any) -> Launch:
-        if isinstance(step, CudnnCall):
-            return self._bind_plan(step, buffers, stream)
-        return self._bind_kernel(step, buffers, stream)
+    def _task(self, step: Step, buffers: Mapping[Value, Buffer], changed: Set[Value]) -> Task:
+        spans = {value: range(at := self.pointer(buffers[value]), at + buffers[value].size) for value in step.values}
+        return Task(
+            self._bind_plan(step, buffers) if isinstance(step, CudnnCall) else self._bind_kernel(step, buffers),
+            [span for value, span in spans.items() if value not in changed],
+            [span for value, span in spans.items() if value in changed],
+        )
 
-    def _bind_kernel(self, call: Call, buffers: Mapping[Value, Buffer], stream: Any) -> Launch:
+    def _bind_kernel(self, call: Call, buffers: Mapping[Value, Buffer]) -> Callable[[Any], None]:
         kernel, bound = call.kernel(self.hardware), self._arguments(call, buffers)
         self._compiler.request(kernel)
         arguments = tuple(
@@ -159,25 +167,23 @@ class CudaDevice(GpuDevice):
         )
 
         # Addresses do not keep their memory alive.
-        def launch(_buffers: object = bound) -> None:
+        def start(stream: Any, _buffers: object = bound) -> None:
             self._compiler.function(kernel)((call.groups,), (THREADS,), arguments, stream=stream)
 
-        return launch
+        return start
 
-    def _bind_plan(self, call: CudnnCall, buffers: Mapping[Value, Buffer], stream: Any) -> Launch:
+    def _bind_plan(self, call: CudnnCall, buffers: Mapping[Value, Buffer]) -> Callable[[Any], None]:
         pointers = {number: self.pointer(buffers[value]) for number, value in call.tensors.items()}
-        workspace, handle = self.pointer(buffers[call.workspace]), self._planner.handle(stream)
+        workspace = self.pointer(buffers[call.workspace])
         if call.result.persistent:  # Trial runs would overwrite it.
             index = call.plans.candidates[0]
         else:
-            stream.wait_event(mark(self._cuda, self.stream))
-            index = self._planner.choose(call.plans, pointers, workspace, stream)
-            self.stream.wait_event(mark(self._cuda, stream))
+            index = self._planner.choose(call.plans, pointers, workspace, self.stream)
 
-        def launch(_buffers: object = buffers) -> None:
-            call.plans.run(index, pointers, workspace, handle)
+        def start(stream: Any, _buffers: object = buffers) -> None:
+            call.plans.run(index, pointers, workspace, self._planner.handle(stream))
 
-        return launch
+        return start
 
     def record(self, launches: Sequence[Launch]) -> Launch:
         """Each run of `StreamLaunch`es becomes one CUDA graph."""
@@ -189,18 +195,29 @@ class CudaDevice(GpuDevice):
                 segments += [self._captured(run)] if is_capturable else run
         return super().record(segments)
 
+    def time_launches(self, launches: Sequence[Launch]) -> list[float]:
+        """By the GPU's clock, and as graphs, since Python takes longer to start a small kernel than that to run."""
+        replays = [self.record([launch]) for launch in launches]
+        with self.current():
+            return seconds_of(self._cuda, self.stream, replays)
+
     def _captured(self, launches: Sequence[Launch]) -> Launch:
-        graph = capture(self.stream, lambda: _run(launches))
+        def work() -> None:
+            for are_nodes, group in groupby(launches, lambda launch: isinstance(launch, _NodeLaunch)):
+                if are_nodes:
+                    tasks = [task for launch in cast("Iterable[_NodeLaunch]", group) for task in launch.tasks]
+                    run_side_by_side(self._cuda, tasks, [self.stream, *side_streams])
+                else:
+                    for launch in group:
+                        launch()
+
+        side_streams = self._side_streams
+        graph = capture(self.stream, work)
 
         # The graph holds only addresses, and the launches hold the memory.
         def replay(_launches: object = launches) -> None:
             with self.current():
                 graph.launch(self.stream)
-            self._is_busy = True
+            self._has_replayed = True
 
         return replay
-
-
-def _run(launches: Sequence[Launch]) -> None:
-    for launch in launches:
-        launch()

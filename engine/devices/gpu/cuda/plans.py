@@ -70,14 +70,14 @@ class Planner:
         self._precision, self._options = precision, options
         # The frontend raises ValueError for a plan that a note excludes, and RuntimeError for cuDNN's own refusals.
         self._refusals = (self._cudnn.cudnnGraphNotSupportedError, RuntimeError, ValueError)
-        self._handles: dict[int, Any] = {}
+        self._handle: Any = None
         self._known: dict[Problem, Plans | None] = {}
 
     def handle(self, stream: Any) -> Any:
-        if stream.ptr not in self._handles:
-            self._handles[stream.ptr] = self._cudnn.create_handle()
-            self._cudnn.set_stream(handle=self._handles[stream.ptr], stream=stream.ptr)
-        return self._handles[stream.ptr]
+        """The one handle, which now puts its work on that stream."""
+        self._handle = self._handle or self._cudnn.create_handle()
+        self._cudnn.set_stream(handle=self._handle, stream=stream.ptr)
+        return self._handle
 
     def plans(self, problem: Problem, stream: Any) -> Plans | None:
         """Plans that compile at run time take seconds each, so they are only a bare convolution's last resort."""

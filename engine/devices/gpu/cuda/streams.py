@@ -1,7 +1,8 @@
 """Streams, and capturing their work as a graph. Every call names its stream; none is ever made current."""
 
 import gc
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any
 
 
@@ -27,12 +28,17 @@ def mark(cuda: Any, stream: Any) -> Any:
     return stream.record(cuda.Event(disable_timing=True))
 
 
+def seconds_of(cuda: Any, stream: Any, launches: Sequence[Callable[[], None]]) -> list[float]:
+    """The time that each one's work takes on the stream."""
+    events = [stream.record(cuda.Event())]
+    for launch in launches:
+        launch()
+        events.append(stream.record(cuda.Event()))
+    events[-1].synchronize()
+    return [cuda.get_elapsed_time(start, end) / 1000 for start, end in pairwise(events)]
+
+
 def milliseconds(cuda: Any, stream: Any, work: Callable[[], None]) -> float:
     """Timed as a graph, since Python takes longer to start a small kernel than the GPU to run it."""
     graph = capture(stream, work)
-    graph.launch(stream)
-    start = stream.record(cuda.Event())
-    graph.launch(stream)
-    end = stream.record(cuda.Event())
-    end.synchronize()
-    return float(cuda.get_elapsed_time(start, end))
+    return 1000 * seconds_of(cuda, stream, 2 * [lambda: graph.launch(stream)])[1]

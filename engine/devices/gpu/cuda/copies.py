@@ -1,11 +1,14 @@
-"""Copies to the GPU that keep their place among the launches, while the host waits for neither."""
+"""Copies to and from the GPU that keep their place among the launches, while the host waits for neither."""
 
 import ctypes
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from singa.engine.arrays import Array
+from singa.engine.devices.base import Reading
 from singa.engine.devices.gpu.cuda.streams import mark
 
 SMALLEST_SLOT = 64 << 10
@@ -25,22 +28,23 @@ class _Slot:
     """The event after which both may be used again."""
 
 
-class Uploads:
-    """Bytes go through pinned slots. While steps run, a second stream brings them to staging memory on the GPU,
+class Copies:
+    """Bytes go through pinned slots. While steps run, a second stream brings uploads to staging memory on the GPU,
     so that only a quick copy within the GPU has to wait for those steps."""
 
     def __init__(self, cuda: Any, stream: Any) -> None:
         self._cuda, self._stream, self._copy_stream = cuda, stream, cuda.Stream(non_blocking=True)
         self._slots: list[_Slot] = []
-        """The longest unused first."""
+        """Those that will be free soonest come first."""
 
-    def send(self, target: int, content: Array, is_busy: bool) -> None:
+    def send(self, target: int, content: Array, has_steps: bool) -> None:
         runtime, stream = self._cuda.runtime, self._stream
+        is_staged = has_steps and content.nbytes >= LEAST_STAGED_BYTES and not stream.done
         for start in range(0, content.nbytes, LARGEST_SLOT):
             piece = content[start : start + LARGEST_SLOT]
             slot, size = self._free_slot(piece.nbytes), piece.nbytes
             ctypes.memmove(slot.pinned.ptr, piece.ctypes.data, size)
-            if is_busy and size >= LEAST_STAGED_BYTES and self._has_staging(slot):
+            if is_staged and self._has_staging(slot):
                 staging = slot.staging.ptr
                 runtime.memcpyAsync(staging, slot.pinned.ptr, size, runtime.memcpyHostToDevice, self._copy_stream.ptr)
                 stream.wait_event(mark(self._cuda, self._copy_stream))
@@ -49,6 +53,25 @@ class Uploads:
                 runtime.memcpyAsync(target + start, slot.pinned.ptr, size, runtime.memcpyHostToDevice, stream.ptr)
             slot.emptied = mark(self._cuda, stream)
             self._slots.append(slot)
+
+    def fetch(self, source: int, size: int) -> Reading:
+        """More than a slot holds is waited for at once."""
+        runtime, stream, content = self._cuda.runtime, self._stream, np.empty(size, np.uint8)
+        if size > LARGEST_SLOT:
+            runtime.memcpyAsync(content.ctypes.data, source, size, runtime.memcpyDeviceToHost, stream.ptr)
+            stream.synchronize()
+            return Reading(lambda: True, lambda: content)
+        slot = self._free_slot(size)
+        runtime.memcpyAsync(slot.pinned.ptr, source, size, runtime.memcpyDeviceToHost, stream.ptr)
+        slot.emptied = arrival = mark(self._cuda, stream)
+
+        def result() -> Array:
+            arrival.synchronize()
+            ctypes.memmove(content.ctypes.data, slot.pinned.ptr, size)
+            self._slots.insert(0, slot)
+            return content
+
+        return Reading(lambda: bool(arrival.done), result)
 
     def _free_slot(self, needed: int) -> _Slot:
         """Takes one from the list, or pins another. The host waits only when it is far ahead of the GPU."""
