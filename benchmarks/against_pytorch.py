@@ -2,7 +2,7 @@
 
     python benchmarks/against_pytorch.py [MODEL:BATCH ...] [--pairs 5] [--device cuda --precision bfloat16]
 
-PyTorch first tries each of `--modes`, and keeps its fastest. On the CPU the script also measures the multiply-add
+PyTorch runs in each of `--modes`, and its fastest counts. On the CPU the script also measures the multiply-add
 peak and, unless models are named, peak memory and a step beside a busy loop.
 """
 
@@ -14,7 +14,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from running import Subject, output_of
+from running import Subject, median, output_of
 
 from singa.engine.devices.cpu.library import load_library
 from singa.engine.devices.cpu.variants import variants
@@ -37,19 +37,8 @@ def fma_peak():
         return output_of(program, str(thread_count()))
 
 
-def median(runs, key):
-    return statistics.median(run[key] for run in runs)
-
-
-def fastest_mode(subject, modes):
-    if len(modes) == 1:
-        return modes[0]
-    return max(modes, key=lambda mode: subject.pytorch(mode)["samples_per_second"])
-
-
 def compare_speed(subject, options, peak):
-    mode = fastest_mode(subject, options.modes)
-    pairs = subject.pairs(mode, options.pairs)
+    mode, pairs = subject.pairs(options.modes, options.pairs)
     ratios = [ours["samples_per_second"] / theirs["samples_per_second"] for ours, theirs in pairs]
     ours, theirs = zip(*pairs, strict=True)
     print(f"{subject}: {statistics.median(ratios):.2f} times PyTorch ({min(ratios):.2f} to {max(ratios):.2f})")

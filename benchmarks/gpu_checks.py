@@ -18,7 +18,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from running import PYTHON, SINGA, Subject, output_of
+from running import PYTHON, SINGA, Subject, median, output_of
 
 ROOT = Path(__file__).resolve().parent.parent
 PYTEST = [*PYTHON, "-m", "pytest", "-q"]
@@ -76,10 +76,10 @@ def start() -> Findings:
 
 def pytorch() -> Findings:
     for subject, target in SPEED_TARGETS.items():
-        pairs = subject.pairs("compile-graph", PAIRS)
+        _, pairs = subject.pairs(["compile-graph"], PAIRS)
         for key, judge, bound in (("samples_per_second", at_least, target), ("peak_memory_bytes", at_most, 1)):
             ratios = [ours[key] / theirs[key] for ours, theirs in pairs]
-            ours, theirs = (statistics.median(run[key] for run in runs) for runs in zip(*pairs, strict=True))
+            ours, theirs = (median(runs, key) for runs in zip(*pairs, strict=True))
             what = f"{subject}, {key} {ours:,.0f} over PyTorch's {theirs:,.0f} ({min(ratios):.3f} to {max(ratios):.3f})"
             yield judge(bound, statistics.median(ratios), what)
 
@@ -125,7 +125,7 @@ def fast() -> Findings:
     what = f"mean accuracy of {accuracies}, of which the first has {plain['metrics']['accuracy']} in a single view"
     yield at_least(0.94, statistics.mean(accuracies), what)
     yield at_most(1.5, statistics.median(working), "seconds of training and evaluation")
-    yield at_most(6, statistics.median(run["whole_seconds"] for run in runs), "seconds of the whole command")
+    yield at_most(6, median(runs, "whole_seconds"), "seconds of the whole command")
     yield at_most(15, first["whole_seconds"], "seconds of the whole command with empty caches")
 
 

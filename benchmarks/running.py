@@ -2,9 +2,10 @@
 
 import json
 import os
+import statistics
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +18,10 @@ SINGA = [*PYTHON, "-m", "singa_cli"]
 def output_of(*command, **environment):
     finished = subprocess.run(command, env=os.environ | environment, stdout=subprocess.PIPE, text=True, check=True)
     return json.loads(finished.stdout)
+
+
+def median(runs, key):
+    return statistics.median(run[key] for run in runs)
 
 
 @dataclass(frozen=True)
@@ -37,10 +42,20 @@ class Subject:
         with self._peer(mode) as timing:
             return timing()
 
-    def pairs(self, mode, count):
-        """Results of singa and of PyTorch, timed in turns. singa starts afresh each time, while PyTorch sleeps."""
-        with self._peer(mode) as timing:
-            return [(timing(), self.singa())[::-1] for _ in range(count)]
+    def pairs(self, modes, count):
+        """PyTorch's mode with the best median, and its results paired with singa's. All are timed in turns.
+
+        singa starts afresh each time, while PyTorch's processes sleep.
+        """
+        with ExitStack() as stack:
+            timings, theirs, ours = {}, {mode: [] for mode in modes}, []
+            for _ in range(count):
+                for mode in modes:
+                    timings[mode] = timings.get(mode) or stack.enter_context(self._peer(mode))
+                    theirs[mode].append(timings[mode]())
+                ours.append(self.singa())
+        best = max(modes, key=lambda mode: median(theirs[mode], "samples_per_second"))
+        return best, list(zip(ours, theirs[best], strict=True))
 
     @contextmanager
     def _peer(self, mode):
