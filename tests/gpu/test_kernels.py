@@ -46,7 +46,19 @@ def chained_updates(bench):
     return elementwise(bench.graph, lambda x, y, z: x + y * z, first, second, third)
 
 
+def first_layer(channels, window):
+    """The pictures need no gradient."""
+
+    def case(bench):
+        pictures = elementwise(bench.graph, lambda x: x, fixed(bench, 3, 12, 11, channels))
+        return convolution(bench.graph, pictures, bench.filter(5, *window.kernel, channels), None, window)
+
+    return case
+
+
 CASES = {
+    "first-layer-unfolded-whole": first_layer(3, Window((3, 2), (1, 2), (1, 0), (2, 1), (2, 3))),
+    "first-layer-unfolded-by-rows": first_layer(4, Window((5, 7), (2, 3), (1, 3), (2, 2), (2, 1))),
     "norm-in-bands": norm_case((3, 29, 31, 20), skip=True),
     "norm-in-tiles": norm_case((3, 2, 2, 300), skip=True),
     "projected-shortcut": projected_shortcut,

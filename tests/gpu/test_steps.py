@@ -46,7 +46,8 @@ def test_a_resnet_step_has_few_small_launches(open_gpu):
     counts = Counter(type(node.op).__name__ for node in step_nodes(prepared))
     assert counts["ElementwiseMany"] == 3, "statistics, filters and vectors"
     assert counts["Elementwise"] <= 5, "the loss and its scale"
-    assert (counts["NormalizeBoth"], counts["MaxPoolGradientOf"], counts["Repack"]) == (3, 1, 0)
+    assert (counts["NormalizeBoth"], counts["MaxPoolGradientOf"], counts["NormalizeGradientThrough"]) == (3, 1, 9)
+    assert counts["Repack"] == 2 * counts["Unfold"] <= 2, "the first filter and its gradient"
 
 
 def test_bursts_overlap_but_every_pause_finds_the_state_of_its_step(open_gpu, monkeypatch):

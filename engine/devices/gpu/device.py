@@ -31,9 +31,9 @@ class GpuDevice(Device):
     hardware: Hardware
 
     def optimize(self, graph: Graph) -> Graph:
-        return merge_formulas(self._reordered(passes.optimize(graph, self.name)))
+        return merge_formulas(self._own_passes(passes.optimize(graph, self.name)))
 
-    def _reordered(self, graph: Graph) -> Graph:
+    def _own_passes(self, graph: Graph) -> Graph:
         return graph
 
     def storage_bytes(self, value: Value) -> int:

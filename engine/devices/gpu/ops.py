@@ -1,9 +1,11 @@
 """Ops that only the GPU passes make."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from singa.engine.graph.core import Node, Op
 from singa.engine.graph.expression import Expression
+from singa.engine.graph.ops.batch_norm import NormalizeGradient
 from singa.engine.graph.ops.window import Window
 
 
@@ -39,3 +41,20 @@ class NormalizeBoth(Op):
 
     epsilon: float
     activation: Expression | None
+
+
+@dataclass(frozen=True)
+class NormalizeGradientThrough(Op):
+    """(the inputs of `NormalizeGradient`, bias) -> (dx). dy passes the norm's ReLU, though there is no mask."""
+
+    norm: NormalizeGradient
+
+    def overwrites(self, node: Node) -> Iterable[tuple[int, int]]:
+        return self.norm.overwrites(node)
+
+
+@dataclass(frozen=True)
+class Unfold(Op):
+    """(x) -> (y), whose channels are those of the window's pixels, row by row, with zeros for the padding."""
+
+    window: Window

@@ -7,12 +7,12 @@ from itertools import pairwise
 from singa.engine.devices.base import SelfLowering
 from singa.engine.devices.gpu.layout import has_whole_vectors, stored_size
 from singa.engine.devices.gpu.lowering import LOWERINGS
-from singa.engine.devices.gpu.ops import MaxPoolGradientOf, MaxPoolThen, NormalizeBoth
+from singa.engine.devices.gpu.ops import MaxPoolGradientOf, MaxPoolThen, NormalizeBoth, NormalizeGradientThrough
 from singa.engine.errors import UserError
 from singa.engine.graph.core import Graph, Node, Value
-from singa.engine.graph.expression import Expression, operand, operands_of
+from singa.engine.graph.expression import RELU, Expression, operand, operands_of
 from singa.engine.graph.fusion import apply_rule, formula_of
-from singa.engine.graph.ops.batch_norm import Normalize
+from singa.engine.graph.ops.batch_norm import Normalize, NormalizeGradient, NormalizeSums
 from singa.engine.graph.ops.elementwise import Elementwise, Sum
 from singa.engine.graph.ops.feeding import Fetch, Gather, Record
 from singa.engine.graph.ops.pooling import MaxPool, MaxPoolGradient
@@ -32,7 +32,7 @@ def optimize(graph: Graph, device: str) -> Graph:
     graph = fuse_pooled_norms(_softmax_before_casts(graph))
     for rule in (_cast_in_softmax_gradient, _normalize_skip, _fold_into_pooling):
         graph = apply_rule(graph, rule, ())
-    return graph
+    return _without_masks(graph)
 
 
 def _stores_and_tables(node: Node) -> Sequence[Value]:
@@ -137,3 +137,20 @@ def _fold_into_pooling(graph: Graph, producer: Node, reader: Node) -> Sequence[N
         inputs = (*producer.inputs, reader.input(1))
         return [replace(reader, op=MaxPoolGradientOf(reader.op.window, formula), inputs=inputs)]
     return None
+
+
+def _without_masks(graph: Graph) -> Graph:
+    """Both backward passes of a batch norm read its input. Without a skip, that tells them what its ReLU did."""
+    readers = graph.readers()
+    replaced: dict[Node, Node] = {}
+    for node in graph.nodes:
+        if not isinstance(node.op, Normalize) or node.inputs[5] is not None or node.outputs[1] is None:
+            continue
+        match readers[node.output(1)]:
+            case [Node(op=NormalizeSums() as summing) as sums, Node(op=NormalizeGradient() as norm) as gradient]:
+                replaced[node] = replace(node, outputs=(node.output(), None))
+                inputs = (*sums.inputs[:2], None, *sums.inputs[3:])
+                replaced[sums] = replace(sums, op=replace(summing, activation=RELU), inputs=inputs)
+                inputs = (gradient.input(0), None, *gradient.inputs[2:], node.input(4))
+                replaced[gradient] = replace(gradient, op=NormalizeGradientThrough(norm), inputs=inputs)
+    return graph.with_nodes(replaced.get(node, node) for node in graph.nodes)

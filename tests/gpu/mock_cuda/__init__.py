@@ -10,8 +10,7 @@ from types import SimpleNamespace
 import pytest
 from gpu.mock_cuda.cudnn import Cudnn
 from gpu.mock_cuda.cupy import Cuda
-
-from singa.engine.devices.gpu.cuda import discovery
+from gpu.mock_cuda.kernels import DriverLibrary
 
 
 def install(patch, capabilities=(90,), driver=12080):
@@ -19,10 +18,10 @@ def install(patch, capabilities=(90,), driver=12080):
     if not shutil.which("c++") or sys.platform != "linux":
         pytest.skip("The mock GPU needs Linux and a C++ compiler")
     cuda = Cuda(capabilities)
-    mocks = SimpleNamespace(cuda=cuda, cudnn=Cudnn(cuda))
+    mocks = SimpleNamespace(cuda=cuda, cudnn=Cudnn(cuda), driver=DriverLibrary(cuda, driver))
     patch.setitem(sys.modules, "cupy", SimpleNamespace(cuda=cuda))
     patch.setitem(sys.modules, "cudnn", mocks.cudnn)
     patch.setenv("CUDNN_FRONTEND_CUDART_LIB_NAME", "")  # So that what the device sets is undone.
     patch.delenv("CUDNN_FRONTEND_CUDART_LIB_NAME")
-    patch.setattr(discovery, "driver_version", lambda: driver)
+    patch.setattr("singa.engine.devices.gpu.cuda.driver.open_library", lambda: mocks.driver)
     return mocks

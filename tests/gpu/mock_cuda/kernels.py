@@ -6,8 +6,7 @@ import re
 import subprocess
 import tempfile
 from pathlib import Path
-
-import numpy as np
+from types import SimpleNamespace
 
 # What the two PTX instructions mean. Without __CUDA_ARCH__ the source uses no other.
 INSTRUCTIONS = {
@@ -17,6 +16,7 @@ INSTRUCTIONS = {
 FLAGS = ["-std=c++17", "-w", "-shared", "-fPIC", "-fno-builtin", "-fno-strict-aliasing", "-fno-exceptions", "-pipe"]
 # A misaligned wide load, an index past an array or an int that overflows ends the process.
 CHECKS = ["-fsanitize=alignment,bounds,signed-integer-overflow", "-fsanitize-undefined-trap-on-error"]
+FUNCTIONS = {}
 
 
 class Nvrtc:
@@ -74,11 +74,24 @@ class Module:
     def get_function(self, name):
         assert hasattr(self.library, name)
 
-        def launch(grid, block, args, shared_mem=0, stream=None):
-            assert block == (256,) and 0 < grid[0] < 2**31
-            assert all(isinstance(argument, np.generic) for argument in args)
-            assert "".join(argument.dtype.char for argument in args) == self.library.signature().decode()
-            slots = b"".join(argument.tobytes().ljust(8, b"\0") for argument in args)
-            stream.enqueue(lambda: self.library.launch(grid[0], slots))
+        function = SimpleNamespace(library=self.library, ptr=len(FUNCTIONS) + 1)
+        FUNCTIONS[function.ptr] = function
+        return function
 
-        return launch
+
+class DriverLibrary:
+    def __init__(self, cuda, version):
+        self.cuda, self.version, self.early_launches = cuda, version, 0
+
+    def cuDriverGetVersion(self, version):
+        version[0] = self.version
+
+    def cuLaunchKernelEx(self, pointer, function, addresses, extra):
+        configuration, library = pointer[0], FUNCTIONS[function.value].library
+        groups, *rest = configuration.grid
+        assert 0 < groups < 2**31 and [*rest, *configuration.block] == [1, 1, 256, 1, 1]
+        assert len(addresses) == len(library.signature())
+        slots = b"".join(ctypes.string_at(address, 8) for address in addresses)
+        self.early_launches += configuration.attribute_count
+        self.cuda.streams[configuration.stream].enqueue(lambda: library.launch(groups, slots))
+        return 0

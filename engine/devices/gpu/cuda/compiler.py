@@ -16,7 +16,8 @@ class Compiler:
         known = self._cuda.nvrtc.getSupportedArchs()
         # For a GPU that is newer than NVRTC, the driver finishes the job from PTX.
         self._is_native = capability in known
-        self._target = f"sm_{capability}" if self._is_native else f"compute_{max(a for a in known if a < capability)}"
+        self.capability: int = max(one for one in known if one <= capability)
+        self._target = f"{'sm' if self._is_native else 'compute'}_{self.capability}"
         self._pool = ThreadPoolExecutor(min(8, usable_cores()), "nvrtc")
         self._images: dict[Kernel, Future[bytes]] = {}
         self._functions: dict[Kernel, Any] = {}

@@ -14,15 +14,15 @@ from singa.engine.devices.base import Buffer, DeviceOptions, Launch, Reading
 from singa.engine.devices.gpu.cuda.compiler import Compiler
 from singa.engine.devices.gpu.cuda.convolution import CudaRecipe, CudnnCall, Step, lower_backward, lower_forward
 from singa.engine.devices.gpu.cuda.copies import Copies
-from singa.engine.devices.gpu.cuda.discovery import AMPERE, Gpu, Libraries
+from singa.engine.devices.gpu.cuda.discovery import AMPERE, HOPPER, Gpu, Libraries
 from singa.engine.devices.gpu.cuda.overlap import late_finishes, start_updates_early
 from singa.engine.devices.gpu.cuda.plans import Planner, Plans, Problem
 from singa.engine.devices.gpu.cuda.streams import capture, seconds_of
 from singa.engine.devices.gpu.cuda.tasks import Task, run_side_by_side
+from singa.engine.devices.gpu.cuda.unfolding import unfold_thin_inputs
 from singa.engine.devices.gpu.device import GpuDevice
 from singa.engine.devices.gpu.lowering import LOWERINGS
 from singa.engine.devices.gpu.recipe import Call, Hardware
-from singa.engine.devices.gpu.source import THREADS
 from singa.engine.errors import RunError, UserError
 from singa.engine.graph.core import Graph, Node, Value
 from singa.engine.graph.ops.convolution import Convolution, ConvolutionGradient
@@ -63,7 +63,9 @@ class CudaDevice(GpuDevice):
         self.gpu, self.hardware, self._cuda = gpu, Hardware.gpu(gpu.processors), libraries.cuda
         self._compiler = Compiler(libraries, gpu.capability)
         self._planner = Planner(libraries, self.description, self.precision, options)
-        self._has_replayed = False
+        self._driver, self._has_replayed = libraries.driver, False
+        # Hopper's kernels can wait for those before them (see `BEGIN` in cuda.h), and since CUDA 12.3 in a graph too.
+        self._starts_early = self._compiler.capability >= HOPPER and self._driver.version >= 12030
 
     @contextmanager
     def current(self) -> Iterator[None]:
@@ -131,8 +133,8 @@ class CudaDevice(GpuDevice):
         with self.current():
             return self._planner.plans(problem, self.stream)
 
-    def _reordered(self, graph: Graph) -> Graph:
-        return start_updates_early(graph)
+    def _own_passes(self, graph: Graph) -> Graph:
+        return start_updates_early(unfold_thin_inputs(graph))
 
     def late_finishes(self, nodes: Sequence[Node]) -> Mapping[Node, int]:
         return late_finishes(nodes)
@@ -168,7 +170,7 @@ class CudaDevice(GpuDevice):
 
         # Addresses do not keep their memory alive.
         def start(stream: Any, _buffers: object = bound) -> None:
-            self._compiler.function(kernel)((call.groups,), (THREADS,), arguments, stream=stream)
+            self._driver.launch(self._compiler.function(kernel), call.groups, arguments, stream, self._starts_early)
 
         return start
 

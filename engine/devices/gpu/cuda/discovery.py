@@ -5,21 +5,23 @@ import importlib
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from singa.engine.devices.gpu.cuda.driver import Driver
 from singa.engine.errors import UserError
 
 OLDEST_CUDA = 12
 OLDEST_CUDNN = 90000
 OLDEST_CAPABILITY = 75
-AMPERE = 80
+AMPERE, HOPPER = 80, 90
 
 
 @dataclass(frozen=True)
 class Libraries:
+    driver: Driver
     cuda: Any
     """`cupy.cuda`. CuPy's arrays and kernels are not used."""
     cudnn: Any
@@ -50,16 +52,11 @@ class Gpu:
         return None
 
 
-def driver_version() -> int:
-    """The newest CUDA that the driver runs, such as 12040 for 12.4, or 0 without a driver."""
-    version = ctypes.c_int()
-    try:
-        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1").cuDriverGetVersion(
-            ctypes.byref(version)
-        )
-    except OSError:
-        return 0
-    return version.value
+def _load_driver() -> Driver:
+    with suppress(OSError):
+        if (driver := Driver()).version:
+            return driver
+    raise UserError("No NVIDIA driver was found. Install one, or use --device cpu.", ("device",))
 
 
 def _dotted(version: int) -> str:
@@ -93,9 +90,8 @@ def _import_cudnn() -> Any:
 
 
 def load_libraries() -> Libraries:
-    driver = driver_version()
-    if not driver:
-        raise UserError("No NVIDIA driver was found. Install one, or use --device cpu.", ("device",))
+    library = _load_driver()
+    driver = library.version
     if driver // 1000 < OLDEST_CUDA:
         raise UserError(f"The NVIDIA driver runs only CUDA {_dotted(driver)}. Update it to 525 or newer.", ("device",))
     install = f'In singa\'s source folder, run: pip install ".[cuda{min(driver // 1000, 13)}]"'
@@ -117,7 +113,7 @@ def load_libraries() -> Libraries:
         version = cudnn.backend_version()
     if version < OLDEST_CUDNN:
         raise UserError(f"The cuda device needs cuDNN 9, and found an older one. {install}", ("device",))
-    return Libraries(cuda, cudnn, f"NVRTC {major}.{minor}, cuDNN {version}")
+    return Libraries(library, cuda, cudnn, f"NVRTC {major}.{minor}, cuDNN {version}")
 
 
 def find_gpus(libraries: Libraries) -> list[Gpu]:

@@ -189,15 +189,20 @@ KERNEL normalize_sums(IN(dy), IN(more_dy), IN(mask), IN(x), IN(mean), IN(varianc
 #define START_GRADIENT \
   Vector centre = LOAD(mean, column), inverse = INVERSE_DEVIATION, scale = inverse * LOAD(weight, column); \
   Vector level_part = scale * LOAD(total, column) * share, slope = scale * inverse * LOAD(weighted_total, column) * share;
-#define GRADIENT_AT(i) (masked(LOAD(dy, i), MASK_AT(i)) * scale - ((LOAD(x, i) - centre) * slope + level_part))
+#define GRADIENT_OF(g, offset) ((g) * scale - ((offset) * slope + level_part))
 
+// With `bias`, dy passes a ReLU, whose input is worked out again.
 KERNEL normalize_gradient(IN(dy), IN(mask), IN(x), IN(mean), IN(variance), IN(weight), IN(total), IN(weighted_total),
-                          OUT(dx), int rows, int columns, int lanes, int channels, float epsilon, float share) {
+                          IN(bias), OUT(dx), int rows, int columns, int lanes, int channels, float epsilon, float share) {
   WALK
   START_GRADIENT
+  Vector shift = LOAD(bias, column);
   EACH_STRETCH {
     Vector results[DEPTH];
-    EACH(d, DEPTH) results[d] = GRADIENT_AT(UPWARD(d));
+    EACH(d, DEPTH) {
+      Vector g = masked(LOAD(dy, UPWARD(d)), MASK_AT(UPWARD(d))), offset = LOAD(x, UPWARD(d)) - centre;
+      results[d] = GRADIENT_OF(HAS(bias) ? if_greater(offset * scale + shift, splat(0), g, splat(0)) : g, offset);
+    }
     EACH(d, DEPTH) if (IS_ROW(d)) STORE(dx, UPWARD(d), results[d]);
   }
 }
@@ -211,7 +216,8 @@ KERNEL pooled_normalize_gradient(IN(dy), IN(mask), IN(x), IN(mean), IN(variance)
   START_GRADIENT
   EACH_STRETCH {
     FIND_WINDOW(UPWARD(0))
-    Vector z = GRADIENT_AT(UPWARD(0)), winner = LOAD(winners, UPWARD(0));
+    Vector z = GRADIENT_OF(masked(LOAD(dy, UPWARD(0)), MASK_AT(UPWARD(0))), LOAD(x, UPWARD(0)) - centre);
+    Vector winner = LOAD(winners, UPWARD(0));
     int tall = py + 1 < out_height ? kernel_y : in_height - py * kernel_y;
     int wide = px + 1 < out_width ? kernel_x : in_width - px * kernel_x;
     for (int r = 0; r < tall; r++) for (int s = 0; s < wide; s++) {

@@ -22,6 +22,13 @@ typedef long long Wide;
 #define as_float __uint_as_float
 #define mul_hi __umulhi
 
+// Comes first in every kernel. A Hopper GPU sets a kernel's groups up while the kernels before it still run.
+#if __CUDA_ARCH__ >= 900
+#define BEGIN asm volatile("griddepcontrol.wait;" ::: "memory"); asm volatile("griddepcontrol.launch_dependents;");
+#else
+#define BEGIN
+#endif
+
 // What OpenCL's float8 has built in.
 struct Vector { float lane[8]; };
 #define LANE(vector, k) (vector).lane[k]

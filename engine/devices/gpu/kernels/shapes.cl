@@ -36,3 +36,21 @@ KERNEL channel_window_sum(IN(x), OUT(y), int count, int channels, int pitch, int
   for (int k = -min(before, channel); channel < channels && k <= min(after, channels - 1 - channel); k++) sum += GET(x, i + k);
   PUT(y, i, sum);
 }
+
+// Unlike the others, a thread writes a vector. x has a single column.
+KERNEL unfold(IN(x), OUT(y), int vectors, int height, int width, int out_height, int out_width, int stride_y,
+              int stride_x, int before_y, int before_x, int dilation_y, int dilation_x,
+              FIXED(columns), FIXED(channels), FIXED(kernel_y), FIXED(kernel_x)) {
+  int i = ITEM;
+  if (i >= vectors) return;
+  int pixel = i / columns, line = pixel / out_width, sample = line / out_height;
+  int top = line % out_height * stride_y - before_y, left = pixel % out_width * stride_x - before_x;
+  Vector z;
+  EACH(k, 8) {
+    int place = i % columns * 8 + k, tap = place / channels;
+    int iy = top + tap / kernel_x * dilation_y, ix = left + tap % kernel_x * dilation_x;
+    int is_real = tap < kernel_y * kernel_x && iy >= 0 && iy < height && ix >= 0 && ix < width;
+    LANE(z, k) = is_real ? GET(x, ((sample * height + iy) * width + ix) * 8 + place % channels) : 0.0f;
+  }
+  STORE(y, i, z);
+}

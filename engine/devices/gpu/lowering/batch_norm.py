@@ -3,7 +3,7 @@
 from singa.engine.devices.gpu.formulas import in_place
 from singa.engine.devices.gpu.lowering.registry import lowers
 from singa.engine.devices.gpu.lowering.sums import Walk, sum_rows
-from singa.engine.devices.gpu.ops import NormalizeBoth
+from singa.engine.devices.gpu.ops import NormalizeBoth, NormalizeGradientThrough
 from singa.engine.devices.gpu.recipe import Argument, Recipe, named
 from singa.engine.graph.core import Node, Value
 from singa.engine.graph.expression import RELU, derivative, operand
@@ -43,10 +43,12 @@ def _normalize_sums(op: NormalizeSums, node: Node, recipe: Recipe) -> None:
 
 
 @lowers(NormalizeGradient)
-def _normalize_gradient(op: NormalizeGradient, node: Node, recipe: Recipe) -> None:
+@lowers(NormalizeGradientThrough)
+def _normalize_gradient(op: NormalizeGradient | NormalizeGradientThrough, node: Node, recipe: Recipe) -> None:
+    norm, bias = (op, None) if isinstance(op, NormalizeGradient) else (op.norm, node.input(8))
     arguments = named(
-        "dy mask x mean variance weight total weighted_total dx epsilon share",
-        [*node.inputs, node.output(), op.epsilon, 1 / op.count],
+        "dy mask x mean variance weight total weighted_total bias dx epsilon share",
+        [*node.inputs[:8], bias, node.output(), norm.epsilon, 1 / norm.count],
     )
     walk = Walk.over(node.input(0), recipe.hardware)
     walk.call(recipe, "normalize_gradient", arguments, {"DEPTH": recipe.hardware.depth(2)})

@@ -2,8 +2,9 @@
 
 import math
 
-from singa.engine.devices.gpu.layout import pitch, stored_shape, stored_size
+from singa.engine.devices.gpu.layout import columns, pitch, stored_shape, stored_size, vectors
 from singa.engine.devices.gpu.lowering.registry import lowers
+from singa.engine.devices.gpu.ops import Unfold
 from singa.engine.devices.gpu.recipe import Recipe, groups_for, named
 from singa.engine.graph.core import ITEM_BYTES, Node, Value
 from singa.engine.graph.ops.shape import Concatenate, Repack, Reshape, Slice
@@ -57,3 +58,15 @@ def _concatenate(op: Concatenate, node: Node, recipe: Recipe) -> None:
     for source in node.reads:
         _copy(recipe, source, node.output(), op.axis, 0, start, source.shape[op.axis])
         start += source.shape[op.axis]
+
+
+@lowers(Unfold)
+def _unfold(op: Unfold, node: Node, recipe: Recipe) -> None:
+    (source, result), window = node.values, op.window
+    arguments = (
+        named("x y vectors columns channels", [source, result, vectors(result), columns(result), source.channels])
+        | named("height width out_height out_width", source.nhwc[1:3] + result.nhwc[1:3])
+        | named("kernel_y kernel_x stride_y stride_x", window.kernel + window.stride)
+        | named("before_y before_x dilation_y dilation_x", window.before + window.dilation)
+    )
+    recipe.call("shapes.unfold", groups_for(vectors(result)), arguments)
