@@ -235,3 +235,21 @@ def test_what_is_missing_gets_a_one_line_cure(monkeypatch, driver, damage, cure)
         cuda.open_device(0, DeviceOptions())
     (line,) = cuda.report()
     assert not line.usable and line.detail == str(caught.value) and "\n" not in line.detail
+
+
+def test_ops_are_timed_by_the_gpus_clock(mocks):
+    compiled = Compiled(CASES["conv-3x3"], opened())
+    nodes, launches = zip(*compiled.executable.launches["case"], strict=True)
+    seconds = dict(zip(nodes, compiled.executable.device.time_launches(launches), strict=True))
+    timed = {type(node.op).__name__: time for node, time in seconds.items() if time}
+    one_pass = PLANS[QUICKEST].milliseconds / 1000
+    assert timed == pytest.approx({"Convolution": one_pass, "ConvolutionGradient": 2 * one_pass})
+
+
+@pytest.mark.parametrize(
+    ("capability", "driver", "is_early"), [(90, 12030, True), (90, 12020, False), (89, 12080, False)]
+)
+def test_kernels_start_early_only_where_they_can_wait(monkeypatch, capability, driver, is_early):
+    mocks = mock_cuda.install(monkeypatch, (capability,), driver)
+    accumulator(opened(), 3)
+    assert mocks.driver.early_launches == is_early

@@ -37,3 +37,4 @@ def test_the_longest_chain_keeps_the_first_stream_and_branches_get_their_own():
     waits = [[], [0], [0], [1], [2], [2], [5], [6], [3, 4, 7]]
     assert assign_streams(waits, 4) == [0, 1, 0, 1, 2, 0, 0, 0, 0]
     assert assign_streams(waits, 1) == [0] * len(waits)
+    assert assign_streams([[], [], [1], [0, 2]], 4) == [1, 0, 0, 0]

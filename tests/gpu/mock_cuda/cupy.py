@@ -67,6 +67,9 @@ class Stream:
         self.last = Task(action, [self.last, other], self.capture)
         return self.last
 
+    def launch_host_func(self, callback, argument):
+        self.enqueue(lambda: callback(argument))
+
     def record(self, event):
         event.task = self.enqueue(lambda: setattr(event, "time", self.cuda.clock))
         return event
@@ -99,7 +102,7 @@ class Stream:
             self.cuda.graph_launches += 1
             stream.enqueue(lambda: [action() for action in actions])
 
-        return SimpleNamespace(launch=launch)
+        return SimpleNamespace(launch=launch, upload=lambda stream: None)
 
 
 class Memory:

@@ -1,5 +1,6 @@
 """Memory, streams and graph capture on one GPU."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -30,6 +31,8 @@ from singa.engine.graph.ops.convolution import Convolution, ConvolutionGradient
 HEADROOM_BYTES = 384 << 20
 """Left free for kernels that cuDNN loads late, captured graphs, and uploads on their way."""
 SIDE_STREAMS = 7
+QUEUEING_SECONDS = 50e-6
+"""More than Python takes to launch a graph and record an event."""
 
 
 @dataclass(frozen=True)
@@ -199,8 +202,12 @@ class CudaDevice(GpuDevice):
 
     def time_launches(self, launches: Sequence[Launch]) -> list[float]:
         """By the GPU's clock, and as graphs, since Python takes longer to start a small kernel than that to run."""
+        if not all(isinstance(launch, _NodeLaunch) for launch in launches):  # An exchange spans several.
+            return super().time_launches(launches)
         replays = [self.record([launch]) for launch in launches]
         with self.current():
+            # The GPU waits until all are queued, so that none waits for the host.
+            self.stream.launch_host_func(time.sleep, QUEUEING_SECONDS * len(replays))
             return seconds_of(self._cuda, self.stream, replays)
 
     def _captured(self, launches: Sequence[Launch]) -> Launch:
@@ -215,6 +222,7 @@ class CudaDevice(GpuDevice):
 
         side_streams = self._side_streams
         graph = capture(self.stream, work)
+        graph.upload(self.stream)
 
         # The graph holds only addresses, and the launches hold the memory.
         def replay(_launches: object = launches) -> None:

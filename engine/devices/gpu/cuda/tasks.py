@@ -48,24 +48,24 @@ def dependencies(tasks: Sequence[Task]) -> list[list[int]]:
     return found
 
 
-def _heirs(waits: Sequence[Sequence[int]]) -> dict[int, int]:
-    """Of the tasks that wait for each task, the one that starts the longest chain."""
+def _heirs(waits: Sequence[Sequence[int]]) -> tuple[dict[int, int], int]:
+    """Of the tasks that wait for each task, the one that starts the longest chain; and that one of all tasks."""
     lengths = [0] * len(waits)
     heirs: dict[int, int] = {}
     for index in reversed(range(len(waits))):
         for earlier in waits[index]:
             if lengths[index] + 1 >= lengths[earlier]:
                 lengths[earlier], heirs[earlier] = lengths[index] + 1, index
-    return heirs
+    return heirs, max(range(len(waits)), key=lengths.__getitem__, default=0)
 
 
 def assign_streams(waits: Sequence[Sequence[int]], count: int) -> list[int]:
-    """A chain keeps its stream, so the longest has stream 0. A new chain takes the one that has rested longest."""
-    heirs, latest = _heirs(waits), [-1] * count
+    """A chain keeps its stream, and the longest has stream 0. A new chain takes the one that has rested longest."""
+    (heirs, longest), latest = _heirs(waits), [-1] * count
     chosen: list[int] = []
     for index, earlier in enumerate(waits):
         inherited = [chosen[one] for one in earlier if heirs[one] == index and latest[chosen[one]] == one]
-        rested = min(range(1, count), key=latest.__getitem__, default=0) if index else 0
+        rested = 0 if index == longest else min(range(1, count), key=latest.__getitem__, default=0)
         chosen.append(min(inherited, default=rested))
         latest[chosen[-1]] = index
     return chosen

@@ -22,9 +22,9 @@ typedef long long Wide;
 #define as_float __uint_as_float
 #define mul_hi __umulhi
 
-// Comes first in every kernel. A Hopper GPU sets a kernel's groups up while the kernels before it still run.
+// Comes first in every kernel. A Hopper GPU may start a kernel before those that it follows have finished.
 #if __CUDA_ARCH__ >= 900
-#define BEGIN asm volatile("griddepcontrol.wait;" ::: "memory"); asm volatile("griddepcontrol.launch_dependents;");
+#define BEGIN asm volatile("griddepcontrol.wait;" ::: "memory");
 #else
 #define BEGIN
 #endif
