@@ -10,6 +10,8 @@ demo: .venv/installed
 	$(BIN)/singa train quickstart
 	$(BIN)/singa eval runs/quickstart
 
+# The tests start hundreds of processes, which need bytecode to start quickly.
+test: export PYTHONDONTWRITEBYTECODE :=
 test: .venv/installed-for-tests
 	SINGA_THREADS=$${SINGA_THREADS:-1} OPENBLAS_NUM_THREADS=1 $(BIN)/python -P -m pytest -n auto --dist worksteal $(ARGS)
 

@@ -1,4 +1,4 @@
-"""The devices that tests run on. `SINGA_TEST_DEVICES=cpu,opencl` narrows them, and makes absence a failure."""
+"""The devices that tests run on. `SINGA_TEST_DEVICES=cpu,opencl` names them, and makes absence a failure."""
 
 import functools
 import os
@@ -16,7 +16,8 @@ PRECISIONS = {
     "cuda": ["float32", "tf32", "bfloat16", "float16"],
 }
 REQUIRED = [name for name in os.environ.get("SINGA_TEST_DEVICES", "").split(",") if name]
-NAMES = REQUIRED or list(PRECISIONS)
+# PoCL takes minutes to compile the kernels, so opencl has to be asked for. The mock GPU runs the same source.
+NAMES = REQUIRED or ["reference", "cpu", "cuda"]
 SETTINGS = [(name, precision) for name in NAMES for precision in PRECISIONS[name]]
 
 
