@@ -7,10 +7,20 @@ import shutil
 import sys
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from gpu.mock_cuda.cudnn import Cudnn
 from gpu.mock_cuda.cupy import Cuda
 from gpu.mock_cuda.kernels import DriverLibrary
+
+from singa.engine.devices.gpu.cuda.driver import Driver
+
+
+def checked_launch(driver, function, groups, arguments, *rest, launch=Driver.launch):
+    """The library gets only bytes, so the arguments' types are checked before it."""
+    assert all(isinstance(argument, np.generic) for argument in arguments)
+    assert "".join(argument.dtype.char for argument in arguments) == function.library.signature().decode()
+    launch(driver, function, groups, arguments, *rest)
 
 
 def install(patch, capabilities=(90,), driver=12080):
@@ -24,4 +34,5 @@ def install(patch, capabilities=(90,), driver=12080):
     patch.setenv("CUDNN_FRONTEND_CUDART_LIB_NAME", "")  # So that what the device sets is undone.
     patch.delenv("CUDNN_FRONTEND_CUDART_LIB_NAME")
     patch.setattr("singa.engine.devices.gpu.cuda.driver.open_library", lambda: mocks.driver)
+    patch.setattr(Driver, "launch", checked_launch)
     return mocks
