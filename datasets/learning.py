@@ -68,10 +68,14 @@ def _input_moments(
     return measured_moments(samples, rows, divisor, digest(identity))
 
 
-def settled_outputs(spec: DataSpec, task: Task, names: tuple[str, ...]) -> tuple[str, ...]:
-    """The net's outputs, once the keys about targets are known to suit them."""
+def require_task(spec: DataSpec, task: Task) -> None:
     if spec.task not in ("auto", task):
         raise UserError(f"The targets of {spec.source} are for {task}, not {spec.task}.", ("data", "task"))
+
+
+def settled_outputs(spec: DataSpec, task: Task, names: tuple[str, ...]) -> tuple[str, ...]:
+    """The net's outputs, once the keys about targets are known to suit them."""
+    require_task(spec, task)
     if spec.balance and task != "classification":
         raise UserError(f"`balance` needs one class a sample, but the task is {task}. Remove it.", ("data", "balance"))
     if spec.balance and not spec.shuffle:

@@ -2,9 +2,9 @@
 
 from singa.datasets.builtin import SETS
 from singa.datasets.examples import Request
+from singa.datasets.learning import require_task
 from singa.datasets.sources import Kind, kind_of, refuse_idle_keys
 from singa.datasets.spec import DataSpec
-from singa.engine.errors import UserError
 from singa_cli.starter.arrays import draft_for_arrays, draft_for_builtin
 from singa_cli.starter.draft import Draft
 from singa_cli.starter.photos import draft_for_photos
@@ -18,8 +18,7 @@ def draft_for(spec: DataSpec) -> Draft:
     kind = kind_of(spec.source, Request(spec))
     refuse_idle_keys(spec, kind)
     draft = _draft(spec, kind)
-    if spec.task not in ("auto", draft.task):
-        raise UserError(f"The targets of {spec.source} are for {draft.task}, not {spec.task}.", ("data", "task"))
+    require_task(spec, draft.task)
     return draft
 
 
