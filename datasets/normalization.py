@@ -7,11 +7,11 @@ from collections.abc import Iterable
 import numpy as np
 
 from singa.datasets.examples import ArraySamples, Samples
-from singa.datasets.memos import Memo
 from singa.datasets.spec import Normalization
 from singa.datasets.split import stored_batches
 from singa.engine.arrays import Array
 from singa.engine.errors import UserError
+from singa.engine.memos import Memo
 
 Moments = tuple[tuple[float, ...], tuple[float, ...]]
 """Means and deviations."""
@@ -41,14 +41,14 @@ def measured_moments(samples: Samples, rows: Array, divisor: float, identity: st
     size = math.prod(samples.shape)
     is_decoded = len(samples.shape) == 3 and not isinstance(samples, ArraySamples)
     count = min(len(rows), max(1, MOST_VALUES // size), MOST_DECODED if is_decoded else len(rows))
-    is_slow, memo = count * size >= WORTH_CACHING, Memo("moments", identity)
+    is_slow, memo = count * size >= WORTH_CACHING, Memo("moments", f"{identity}.json")
     if is_slow and (cached := _recall(memo, samples.shape[-1])):
         return cached
     blocks = stored_batches(samples, rows[np.arange(count) * len(rows) // count], max(1, BLOCK_VALUES // size))
     is_bytes = samples.dtype == "uint8"
     moments = _finish(*(_byte_moments(blocks) if is_bytes else _float_moments(blocks)), divisor)
     if is_slow:
-        memo.write(json.dumps(moments))
+        memo.write(json.dumps(moments).encode())
     return moments
 
 

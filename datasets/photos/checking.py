@@ -11,10 +11,10 @@ from pathlib import Path
 import PIL
 from pydantic import ValidationError
 
-from singa.datasets.memos import Memo
 from singa.datasets.photos.decoding import BadPhoto
 from singa.datasets.photos.samples import PhotoSamples
 from singa.datasets.prefetch import map_in_threads
+from singa.engine.memos import Memo
 from singa.engine.parts import Spec
 
 logger = logging.getLogger(__name__)
@@ -34,14 +34,14 @@ class Verdict(Spec):
 def check(samples: PhotoSamples) -> Verdict:
     if len(samples.paths) < REMEMBER_FROM:
         return _decode_all(samples)
-    memo = Memo("checked-photos", _identity(samples))
+    memo = Memo("checked-photos", f"{_identity(samples)}.json")
     with suppress(ValidationError):
         verdict = Verdict.model_validate_json(memo.read())
         # A share that was away, or a lack of descriptors, makes a file bad only for a while.
         if all(_examine(samples, index) == reason for index, reason in verdict.faults.items()):
             return verdict
     verdict = _decode_all(samples)
-    memo.write(verdict.model_dump_json())
+    memo.write(verdict.model_dump_json().encode())
     return verdict
 
 

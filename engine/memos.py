@@ -1,6 +1,6 @@
 """Small results that took long to get, kept under SINGA_HOME. One that cannot be kept or read only costs time."""
 
-from contextlib import suppress
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,16 +8,18 @@ from singa.engine.errors import RunError
 from singa.engine.files import replacing
 from singa.engine.home import singa_home
 
+logger = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Memo:
     folder: str
-    identity: str
-    """A digest of all that the result depends on."""
+    name: str
+    """Its file's, which holds a digest of all that the result depends on."""
 
     @property
     def _path(self) -> Path:
-        return singa_home() / self.folder / f"{self.identity}.json"
+        return singa_home() / self.folder / self.name
 
     def read(self) -> bytes:
         """Empty if there is none. It may be damaged, so the caller checks it."""
@@ -26,8 +28,10 @@ class Memo:
         except OSError:
             return b""
 
-    def write(self, text: str) -> None:
-        with suppress(OSError, RunError):
+    def write(self, content: bytes) -> None:
+        try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             with replacing(self._path) as file:
-                file.write(text.encode())
+                file.write(content)
+        except (OSError, RunError) as error:
+            logger.debug("Could not keep %s: %s", self._path, error)
