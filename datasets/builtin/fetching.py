@@ -1,16 +1,17 @@
 """Downloading a set's files from its mirrors."""
 
-import http.client
 import logging
 import ssl
 import tempfile
-import time
-import urllib.error
 import urllib.parse
 import urllib.request
+from http.client import IncompleteRead
 from importlib.metadata import version
 from pathlib import Path
 from typing import IO
+
+import urllib3
+from urllib3.exceptions import HTTPError, MaxRetryError, ProtocolError
 
 from singa.datasets.builtin.catalogue import BuiltinSet, Download, Member, Progress
 from singa.datasets.builtin.unpacking import Search
@@ -20,16 +21,24 @@ log = logging.getLogger(__name__)
 
 SILENCE_SECONDS = 30.0
 """A slow server may take as long as it needs, but not say nothing for longer than this."""
-PAUSES = (1.0, 3.0)
-"""Seconds before each new try at a mirror."""
+RETRIES = urllib3.Retry(
+    total=None,
+    connect=0,
+    read=2,
+    status=2,
+    other=0,
+    redirect=10,
+    status_forcelist=(408, 425, 429, 500, 502, 503, 504),
+    backoff_factor=1.5,
+    raise_on_status=False,
+    respect_retry_after_header=False,
+)
+"""For tries in a row that bring nothing new. A mirror that cannot be reached at all is left at once."""
 PIECE_BYTES = 2**18
-_PASSING_STATUSES = (408, 425, 429, 500, 502, 503, 504)
 
 
 class _MirrorError(Exception):
-    def __init__(self, reason: str, may_pass: bool = False) -> None:
-        super().__init__(reason)
-        self.may_pass = may_pass
+    pass
 
 
 def fetch_members(
@@ -88,62 +97,65 @@ def _verified(chosen: BuiltinSet, download: Download, file: IO[bytes]) -> dict[M
 
 
 def _receive_patiently(url: str, download: Download, file: IO[bytes], progress: Progress | None) -> None:
-    for pause in PAUSES:
-        try:
-            return _receive(url, download, file, progress)
-        except _MirrorError as error:
-            if not error.may_pass:
-                raise
-            log.info("%s: %s. Trying again.", url, error)
-            time.sleep(pause)
-    return _receive(url, download, file, progress)
+    """urllib3 retries a request, but not a body that breaks off."""
+    retries, furthest = RETRIES, 0
+    try:
+        with _connections(url) as connections:
+            while True:
+                headers = {"Range": f"bytes={file.tell()}-"} if file.tell() else {}
+                # Some mirrors refuse a library's own User-Agent.
+                headers["User-Agent"] = f"singa/{version('singa-cli')}"
+                response = connections.request("GET", url, headers=headers, retries=retries, preload_content=False)
+                try:
+                    with response:
+                        return _receive(response, download, file, progress)
+                except HTTPError as error:
+                    if file.tell() > furthest:
+                        retries, furthest = RETRIES.new(connect=RETRIES.read), file.tell()
+                    retries = retries.increment("GET", url, error=ProtocolError(error))
+                    log.info("%s: %s. Trying again.", url, _explained(error, file))
+                    retries.sleep()
+    except HTTPError as error:
+        raise _MirrorError(_explained(error, file)) from error
 
 
-def _receive(url: str, download: Download, file: IO[bytes], progress: Progress | None) -> None:
+def _connections(url: str) -> urllib3.PoolManager:
+    address = urllib3.util.parse_url(url)
+    proxy = urllib.request.getproxies().get(str(address.scheme))
+    if not proxy or urllib.request.proxy_bypass(str(address.netloc)):
+        return urllib3.PoolManager(timeout=SILENCE_SECONDS)
+    through = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
+    login = urllib3.make_headers(proxy_basic_auth=through.auth and urllib.parse.unquote(through.auth))
+    return urllib3.ProxyManager(through.url, proxy_headers=login, timeout=SILENCE_SECONDS)
+
+
+def _receive(
+    response: urllib3.BaseHTTPResponse, download: Download, file: IO[bytes], progress: Progress | None
+) -> None:
     """Continues after what `file` holds, if the server can."""
+    if response.status >= 300:
+        raise _MirrorError(f"the server answered {response.status}")
+    if not response.headers.get("Content-Range", "").startswith(f"bytes {file.tell()}-"):
+        file.seek(0)
+        file.truncate()
     most = 2 * sum(member.size for member in download.members) + 2**20
-    with _ask(url, file.tell()) as response:
-        if not response.headers.get("Content-Range", "").startswith(f"bytes {file.tell()}-"):
-            file.seek(0)
-            file.truncate()
-        total = None if response.length is None else file.tell() + response.length
-        while piece := _next_piece(response):
-            file.write(piece)
-            if max(file.tell(), total or 0) > most:
-                raise _MirrorError("the file is far larger than the right one")
-            if progress:
-                progress(download.name, file.tell(), total or max(download.size, file.tell()))
-        if total is not None and file.tell() < total:
-            raise _MirrorError(f"the connection was cut after {file.tell():,} of {total:,} bytes", may_pass=True)
+    total = None if response.length_remaining is None else file.tell() + response.length_remaining
+    while piece := response.read1(PIECE_BYTES, decode_content=False):
+        file.write(piece)
+        if max(file.tell(), total or 0) > most:
+            raise _MirrorError("the file is far larger than the right one")
+        if progress:
+            progress(download.name, file.tell(), total or max(download.size, file.tell()))
 
 
-def _ask(url: str, start: int) -> http.client.HTTPResponse:
-    # Some mirrors refuse Python's own User-Agent.
-    headers = {"User-Agent": f"singa/{version('singa-cli')}"} | ({"Range": f"bytes={start}-"} if start else {})
-    try:
-        response: http.client.HTTPResponse = urllib.request.build_opener().open(
-            urllib.request.Request(url, headers=headers), timeout=SILENCE_SECONDS
-        )
-    except urllib.error.HTTPError as error:
-        error.close()
-        raise _MirrorError(f"the server answered {error.code}", error.code in _PASSING_STATUSES) from error
-    except (OSError, ValueError, http.client.HTTPException) as error:
-        raise _explained(error.reason if isinstance(error, urllib.error.URLError) else error) from error
-    return response
-
-
-def _next_piece(response: http.client.HTTPResponse) -> bytes:
-    try:
-        return response.read1(PIECE_BYTES)
-    except (OSError, ValueError, http.client.HTTPException) as error:
-        raise _explained(error) from error
-
-
-def _explained(cause: object) -> _MirrorError:
-    if isinstance(cause, TimeoutError):
-        return _MirrorError(f"the server was silent for {SILENCE_SECONDS:g} s", may_pass=True)
-    if isinstance(cause, ssl.SSLCertVerificationError):
-        return _MirrorError(f"its certificate, or this machine's list of them, is at fault ({cause.verify_message})")
-    if isinstance(cause, ConnectionResetError | ConnectionAbortedError | ssl.SSLEOFError | http.client.IncompleteRead):
-        return _MirrorError("the connection was cut", may_pass=True)
-    return _MirrorError(f"no connection ({getattr(cause, 'strerror', None) or repr(str(cause)[:200])})")
+def _explained(error: BaseException, file: IO[bytes]) -> str:
+    wrapped = error.reason if isinstance(error, MaxRetryError) else None
+    if cause := wrapped or next((one for one in error.args if isinstance(one, Exception)), error.__cause__):
+        return _explained(cause, file)
+    if isinstance(error, TimeoutError):
+        return f"the server was silent for {SILENCE_SECONDS:g} s"
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"its certificate, or this machine's list of them, is at fault ({error.verify_message})"
+    if isinstance(error, ConnectionResetError | ConnectionAbortedError | ssl.SSLEOFError | IncompleteRead):
+        return f"the connection was cut after {file.tell():,} bytes"
+    return f"no connection ({getattr(error, 'strerror', None) or repr(str(error)[:200])})"

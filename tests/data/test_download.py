@@ -67,7 +67,7 @@ class Mirror(http.server.BaseHTTPRequestHandler):
     """The first part of the path says how the mirror behaves."""
 
     def do_GET(self):
-        _, manner, name = self.path.split("/")
+        *_, manner, name = self.path.split("/")
         is_first_try = (manner, name) not in [request[:2] for request in self.server.requests]
         self.server.requests.append((manner, name, self.headers))
         content = PACKED[name]
@@ -82,6 +82,10 @@ class Mirror(http.server.BaseHTTPRequestHandler):
         elif manner == "ranges":
             start = int(self.headers["Range"].removeprefix("bytes=").rstrip("-"))
             self.answer(206, content[start:], **{"Content-Range": f"bytes {start}-{len(content) - 1}/{len(content)}"})
+        elif manner == "trickle":
+            start = int(self.headers.get("Range", "bytes=0-").removeprefix("bytes=").rstrip("-"))
+            span = {"Content-Range": f"bytes {start}-{len(content) - 1}/{len(content)}"}
+            self.answer(206, content[start : start + len(content) // 8], len(content) - start, **span)
         elif manner == "huge":
             self.answer(200, content, length=2**40)
         else:
@@ -125,7 +129,7 @@ def small_sets(home, monkeypatch):
 
 @pytest.fixture
 def server(small_sets, monkeypatch):
-    monkeypatch.setattr(fetching, "PAUSES", (0, 0))
+    monkeypatch.setattr(fetching, "RETRIES", fetching.RETRIES.new(backoff_factor=0))
     monkeypatch.setenv("no_proxy", "*")
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Mirror) as server:
         server.requests, server.closing = [], threading.Event()
@@ -184,6 +188,20 @@ def test_a_bad_mirror_is_explained_and_the_next_one_tried(server, home, manner, 
     server.use(manner, "good")
     assert_right()
     assert [request[0] for request in server.requests] == [manner] * tries + ["good"] * 4
+
+
+def test_tries_that_make_progress_are_not_counted(server):
+    server.use("trickle")
+    assert_right()
+    assert len([request for request in server.requests if request[1] == FIRST]) >= 8
+
+
+def test_a_proxy_is_used_with_its_login(server, monkeypatch):
+    monkeypatch.setenv("no_proxy", "")
+    monkeypatch.setenv("http_proxy", server.url.replace("//", "//me:a%40b@"))
+    cache.install(dataclasses.replace(SETS["mnist"], mirrors=("http://127.0.0.1:9/good/",)))
+    assert_right()
+    assert server.requests[0][2]["Proxy-Authorization"] == "Basic bWU6YUBi"
 
 
 def test_silence_times_out(server, monkeypatch):
