@@ -6,8 +6,9 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from singa.datasets.spec import Normalization
 from singa.engine.errors import RunError, UserError, import_extra
@@ -15,15 +16,22 @@ from singa.engine.errors import RunError, UserError, import_extra
 logger = logging.getLogger(__name__)
 
 PREFIX = "hf:"
-_WEIGHTS = "model.safetensors"
+_SUFFIX = ".safetensors"
+_WEIGHTS = f"model{_SUFFIX}"
+_INDEX = f"{_WEIGHTS}.index.json"
 _KEY = ("net", "weights")
 
 
 @dataclass(frozen=True)
 class Pretrained:
-    weights: Path
+    shards: tuple[Path, ...]
+    """The files that hold the weights between them."""
     normalization: Normalization | None
     """What the net was trained with, if its publisher says."""
+
+
+class _Index(BaseModel):
+    weight_map: dict[str, Annotated[str, Field(pattern=r"^[\w.-]+\.safetensors$")]] = Field(min_length=1)
 
 
 def fetch_pretrained(location: str) -> Pretrained:
@@ -31,11 +39,36 @@ def fetch_pretrained(location: str) -> Pretrained:
     repository = location.removeprefix(PREFIX)
     if not re.fullmatch(r"[\w.-]+/[\w.-]+", repository):
         raise UserError(f"'{location}' is not of the form hf:OWNER/MODEL.", _KEY)
-    weights = _download(repository, _WEIGHTS)
-    if weights is None:
-        raise UserError(f"{location} has no {_WEIGHTS}. Other formats can run code, and are not read.", _KEY)
+    shards = _shards(repository)
     settings = _download(repository, "config.json")
-    return Pretrained(weights, _normalization(settings) if settings else None)
+    return Pretrained(shards, _normalization(settings) if settings else None)
+
+
+def _shards(repository: str) -> tuple[Path, ...]:
+    index = _cached(repository, _INDEX)
+    if not isinstance(index, str) and (whole := _download(repository, _WEIGHTS)):
+        return (whole,)
+    if (index := _download(repository, _INDEX)) is None:
+        problem = f"{PREFIX}{repository} has no {_WEIGHTS}, whole or in shards."
+        raise UserError(f"{problem} Other formats can run code, and are not read.", _KEY)
+    try:
+        names = sorted(set(_Index.model_validate_json(index.read_bytes()).weight_map.values()))
+    except ValidationError as error:
+        raise UserError(f"The {_INDEX} of {repository} is no list of safetensors files.", _KEY) from error
+    shards = []
+    for name in names:
+        if (shard := _download(repository, name)) is None:
+            raise UserError(f"{PREFIX}{repository} lacks {name}, which its {_INDEX} names.", _KEY)
+        shards.append(shard)
+    return tuple(shards)
+
+
+def _cached(repository: str, name: str) -> object:
+    """The file's path as text, `None` if nothing is known, or a mark that the model has no such file."""
+    hub = import_extra("huggingface_hub", "hub", "Fetching pretrained weights")
+    with suppress(ValueError):  # The download explains a name that the hub does not allow.
+        return hub.try_to_load_from_cache(repository, name)
+    return None
 
 
 def _download(repository: str, name: str) -> Path | None:
@@ -45,16 +78,16 @@ def _download(repository: str, name: str) -> Path | None:
         for part in ("", ".utils", ".constants")
     )
     try:
-        cached = hub.try_to_load_from_cache(repository, name)
+        cached = _cached(repository, name)
         if isinstance(cached, str):
             return Path(cached)
-        if cached is not None and name != _WEIGHTS:  # It is known to be absent. Weights may have been added since.
+        if cached is not None and _SUFFIX not in name:  # It is known to be absent. Weights may have been added since.
             return None
         # The download would retry for half a minute where there is no network. A refusal is left for it to judge.
         with suppress(errors.HfHubHTTPError):
             hub.get_hf_file_metadata(hub.hf_hub_url(repository, name), timeout=constants.HF_HUB_ETAG_TIMEOUT)
-            if name == _WEIGHTS:
-                logger.info("Downloading the weights of %s. They are kept for later runs.", repository)
+            if name.endswith(_SUFFIX):
+                logger.info("Downloading %s of %s. It is kept for later runs.", name, repository)
         return Path(hub.hf_hub_download(repository, name))
     except errors.GatedRepoError as error:
         advice = "Accept its terms on its page, and log in with `hf auth login`."

@@ -85,7 +85,8 @@ def _read(location: str, shapes: Mapping[str, Shape]) -> tuple[Weights, tuple[st
     from singa.engine.formats.singa.weights import data_file, imported_weights, kind_of_weights, read_singa_weights
 
     if location.startswith(pretrained.PREFIX):
-        return read_tensors(pretrained.fetch_pretrained(location).weights)[0], None
+        shards = pretrained.fetch_pretrained(location).shards
+        return {name: array for shard in shards for name, array in read_tensors(shard)[0].items()}, None
     path = data_file(Path(location))
     if path.is_file() and kind_of_weights(path):
         return read_singa_weights(path).for_net(shapes, location), None

@@ -12,12 +12,22 @@ import pytest
 
 pytest.importorskip("huggingface_hub")
 
+INDEX = "model.safetensors.index.json"
+
+
+def index(*files):
+    return json.dumps({"weight_map": {f"{file}.{part}": file for file in files for part in "ab"}}).encode()
+
+
 SETTINGS = {"pretrained_cfg": {"mean": [0.1, 0.2, 0.3], "std": [0.5, 0.6, 0.7]}}
 FILES = {
     "whole": {"model.safetensors": b"weights", "config.json": json.dumps(SETTINGS).encode()},
     "bare": {"model.safetensors": b"weights"},
     "garbled": {"model.safetensors": b"weights", "config.json": b"[1, 2"},
     "pickled": {"pytorch_model.bin": b"pickle"},
+    "sharded": {INDEX: index("1.safetensors", "2.safetensors"), "1.safetensors": b"wei", "2.safetensors": b"ghts"},
+    "holed": {INDEX: index("1.safetensors", "2.safetensors"), "1.safetensors": b"wei"},
+    "escaping": {INDEX: index("../1.safetensors")},
 }
 REFUSALS = {"missing": (401, "RepoNotFound"), "gated": (403, "GatedRepo"), "forbidden": (403, "Other")}
 SCRIPT = """
@@ -30,7 +40,7 @@ def outcome(name):
         found = fetch_pretrained(f"hf:owner/{name}")
     except SingaError as error:
         return [type(error).__name__, str(error)]
-    return [found.weights.read_text(), found.normalization and found.normalization.std]
+    return ["".join(shard.read_text() for shard in found.shards), found.normalization and found.normalization.std]
 
 print(json.dumps({name: outcome(name) for name in sys.argv[1:]}))
 """
@@ -100,6 +110,8 @@ def test_weights_come_with_their_normalisation_where_it_is_published(online):
         ("a--b", "UserError", "has no model owner/a--b"),
         ("gated", "UserError", "Accept its terms"),
         ("pickled", "UserError", "has no model.safetensors"),
+        ("holed", "UserError", "lacks 2.safetensors"),
+        ("escaping", "UserError", "is no list of safetensors files"),
         ("forbidden", "RunError", "403"),
     ],
 )
@@ -107,6 +119,10 @@ def test_a_refusal_names_its_cause(online, name, kind, words):
     outcomes, _ = online
     assert outcomes[name][0] == kind
     assert words in outcomes[name][1]
+
+
+def test_every_shard_is_fetched_once_and_then_served_without_a_network(home, online, dead_port):
+    assert online[0]["sharded"] == fetch(home, dead_port, "sharded")[0]["sharded"] == ["weights", None]
 
 
 def test_no_progress_bar_is_drawn_off_a_terminal(online):

@@ -27,7 +27,7 @@ pytestmark = [
 
 @pytest.fixture(scope="module")
 def published():
-    return load_file(fetch_pretrained(WEIGHTS).weights)
+    return load_file(*fetch_pretrained(WEIGHTS).shards)
 
 
 def torch_logits(weights, pictures):
