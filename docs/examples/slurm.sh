@@ -17,7 +17,7 @@
 # Pre-emption sends SIGTERM, and Slurm queues the job again by itself. This script must outlast the save.
 trap : TERM
 
-# With Open MPI, use --mpi=pmix.
+# The mpi extra's MPICH needs pmi2. With the cluster's Open MPI in its place, use --mpi=pmix.
 srun --mpi=pmi2 --kill-on-bad-exit --cpus-per-task="$SLURM_CPUS_PER_TASK" singa train "$@"
 status=$?
 

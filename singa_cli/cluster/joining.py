@@ -12,11 +12,15 @@ from singa.engine.cluster.workers import ALONE, Workers
 from singa.engine.errors import UserError, import_extra
 from singa.engine.home import usable_cores
 from singa_cli import terminal
-from singa_cli.cluster.launchers import launched_size
+from singa_cli.cluster.launchers import launched_size, speaks_only_pmix
 
 _STDERR = 2
 # It reads one line, and shows that when the pipe closes.
 _WITNESS = """trap '' INT TERM HUP USR1; read -r message && { read -r _; printf '%s\\n' "$message"; }"""
+_LAUNCHER_ADVICE = (
+    "With the MPICH of singa's mpi extra, use `srun --mpi=pmi2` or the mpiexec beside Python. "
+    "For a cluster's Open MPI, uninstall the mpich package, and use `srun --mpi=pmix` or that MPI's mpiexec."
+)
 
 _joined: ContextVar[Workers | None] = ContextVar("joined", default=None)
 
@@ -26,6 +30,21 @@ def import_mpi(module: str = "mpi4py.MPI") -> None:
         import_extra(module, "mpi", "Running several workers")
     except RuntimeError as error:  # mpi4py is there, but no MPI library is.
         raise UserError(f'{error}\nIn singa\'s source folder, run: pip install ".[mpi]"') from error
+
+
+def _start_mpi() -> None:
+    """An MPICH without PMIx would abort in MPI_Init under a launcher that has nothing else, so it is asked first."""
+    if speaks_only_pmix():
+        import_mpi("mpi4py")
+        sys.modules["mpi4py"].rc(initialize=False, finalize=True)
+    import_mpi()
+    from mpi4py import MPI
+
+    if not MPI.Is_initialized():
+        library = MPI.Get_library_version()
+        if library.startswith("MPICH") and "pmix" not in library.lower():
+            raise UserError(f"The launcher speaks PMIx, which this MPICH does not. {_LAUNCHER_ADVICE}")
+        MPI.Init_thread()
 
 
 def _show(failure: Failure) -> None:
@@ -45,7 +64,7 @@ def joined(show: Callable[[Failure], None] = _show, deaths: int | None = None) -
         yield current or ALONE
         return
     with _Witness(_STDERR if deaths is None else deaths) as witness:
-        import_mpi()
+        _start_mpi()
         from singa.engine.cluster.heartbeat import timeout_seconds
         from singa.engine.cluster.mpi import MpiWorkers
 
@@ -72,7 +91,7 @@ def _require_size(workers: Workers, size: int | None) -> None:
     if size not in (None, workers.size):
         raise UserError(
             f"The launcher started {size} processes, but MPI joined {workers.size}, so they do not match. "
-            "Use the mpiexec of the MPI that mpi4py loads, or give srun --mpi=pmi2 or --mpi=pmix."
+            f"{_LAUNCHER_ADVICE}"
         )
 
 

@@ -12,6 +12,7 @@ from singa.engine.errors import UserError
 _SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
 _RANKS = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "MV2_COMM_WORLD_RANK", "SLURM_PROCID")
 _LOCAL_RANKS = ("OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "MV2_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID")
+_MPIEXECS_OWN = ("OMPI_COMM_WORLD_SIZE", "MPI_LOCALNRANKS", "MV2_COMM_WORLD_SIZE")
 _LAUNCHERS_OWN = ("PMI_", "PMIX_", "OMPI_COMM_WORLD_", "MV2_COMM_WORLD_", "SLURM_")
 
 
@@ -21,7 +22,27 @@ def _number(names: Sequence[str]) -> int | None:
 
 def launched_size() -> int | None:
     """How many processes the launcher started: 1 without one, and `None` if only MPI can tell."""
+    if _is_typed_in_slurm_shell():
+        return 1
     return _number(_SIZES) or (None if "PMIX_RANK" in os.environ else 1)
+
+
+def _is_typed_in_slurm_shell() -> bool:
+    """A command in `srun -n 4 --pty bash` inherits a task's variables, though no other task runs it.
+
+    Only an interactive shell gives its commands a process group of their own.
+    """
+    task = _number(["SLURM_TASK_PID"])
+    if task is None or "SLURM_PTY_PORT" not in os.environ or _number(_MPIEXECS_OWN):
+        return False
+    try:
+        return os.getpgid(task) != os.getpgrp()
+    except OSError:  # A container hides the shell.
+        return True
+
+
+def speaks_only_pmix() -> bool:
+    return "PMIX_RANK" in os.environ and not {"PMI_FD", "PMI_PORT"} & os.environ.keys()
 
 
 def launched_rank() -> int:

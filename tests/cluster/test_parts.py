@@ -1,5 +1,7 @@
 """What needs no second process."""
 
+import importlib.metadata
+import os
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -96,3 +98,27 @@ def test_one_worker_imports_no_mpi(tmp_path):
     write_job(tmp_path / "job.yaml", train={"steps": 1}, cluster={"mode": "half"})
     program = "import sys; from singa_cli.main import main; sys.exit(main(sys.argv[1:]) or 'mpi4py' in sys.modules)"
     subprocess.run([sys.executable, "-c", program, "train", "job.yaml", "--workers", "1"], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize(
+    ("shell", "others", "size"),
+    [("set -m;", {}, "1"), ("", {}, "4"), ("set -m;", {"MPI_LOCALNRANKS": "2", "PMI_SIZE": "2"}, "2")],
+    ids=["typed", "script", "mpiexec"],
+)
+def test_a_command_typed_in_sruns_shell_is_one_process(shell, others, size):
+    program = "from singa_cli.cluster.launchers import launched_size; print(launched_size())"
+    slurm = {"SLURM_STEP_NUM_TASKS": "4", "SLURM_PTY_PORT": "1"}
+    command = ["bash", "-c", f'{shell} SLURM_TASK_PID=$$ "$0" -c "$1"; true', sys.executable, program]
+    done = subprocess.run(
+        command, env=os.environ | slurm | others, capture_output=True, text=True, start_new_session=True
+    )
+    assert done.stdout.strip() == size
+
+
+def test_an_mpich_without_pmix_is_refused_under_pmix_with_advice_that_works(tmp_path):
+    if not list(importlib.metadata.distributions(name="mpich")):
+        pytest.skip("The mpi extra is not installed")
+    pmix = {"PMIX_RANK": "0", "PMIX_NAMESPACE": "slurm.pmix.1.0", "SLURM_STEP_NUM_TASKS": "2"}
+    command = [sys.executable, "-m", "singa_cli", "train", "quickstart"]
+    done = subprocess.run(command, env=os.environ | pmix, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 2 and "speaks PMIx" in done.stderr and "--mpi=pmi2" in done.stderr
