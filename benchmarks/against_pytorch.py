@@ -1,6 +1,6 @@
 """Runs `singa benchmark` and PyTorch in turns, and prints the median ratio of their speeds.
 
-    python benchmarks/against_pytorch.py [MODEL:BATCH ...] [--pairs 5] [--device cuda --precision bfloat16]
+    python benchmarks/against_pytorch.py [MODEL:BATCH ...] [--pairs 5] [--device cuda]
 
 PyTorch runs in each of `--modes`, and its fastest counts. On the CPU the script also measures the multiply-add
 peak and, unless models are named, peak memory and a step beside a busy loop.
@@ -74,10 +74,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("subjects", nargs="*", metavar="MODEL:BATCH")
     parser.add_argument("--device", choices=list(SUBJECTS), default="cpu")
-    parser.add_argument("--precision", choices=["float32", "tf32", "bfloat16", "float16"], default="float32")
+    parser.add_argument("--precision", choices=["float32", "tf32", "bfloat16", "float16"])
     parser.add_argument("--pairs", type=int, default=5)
     parser.add_argument("--modes", nargs="+", help="See torch_peer.py.")
     options = parser.parse_args()
+    options.precision = options.precision or ("bfloat16" if options.device == "cuda" else "float32")
     options.modes = options.modes or MODES[options.device]
     sys.stdout.reconfigure(line_buffering=True)
 

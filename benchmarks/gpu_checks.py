@@ -1,6 +1,6 @@
-"""Runs every check and benchmark that needs an NVIDIA GPU, and says which targets are met.
+"""Runs `singa devices --check`, then an NVIDIA GPU's longer checks and benchmarks, and says which targets are met.
 
-    python benchmarks/gpu_checks.py [tests] [sanitizer] [start] [pytorch] [resnet18] [fast] [ops]
+    python benchmarks/gpu_checks.py [ladder] [tests] [sanitizer] [start] [pytorch] [resnet18] [fast] [ops]
 
 Without names it runs them all. It needs the cuda and test extras, PyTorch for CUDA, and compute-sanitizer from the
 CUDA toolkit. The speed targets are for one Hopper GPU in bfloat16.
@@ -46,6 +46,10 @@ def at_least(least: float, found: float, what: str) -> tuple[bool, str]:
 
 def at_most(most: float, found: float, what: str) -> tuple[bool, str]:
     return found <= most, f"{what}: {found:.4g} (at most {most})"
+
+
+def ladder() -> Findings:
+    yield succeeds([*SINGA, "devices", "--check", "--device", "cuda"]), "every rung, printed above"
 
 
 def tests() -> Findings:
@@ -135,7 +139,7 @@ def ops() -> Findings:
 
 
 CHECKS: dict[str, Callable[[], Findings]] = {
-    check.__name__: check for check in (tests, sanitizer, start, pytorch, resnet18, fast, ops)
+    check.__name__: check for check in (ladder, tests, sanitizer, start, pytorch, resnet18, fast, ops)
 }
 
 

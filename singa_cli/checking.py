@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from singa.datasets.synthetic import RandomBatches
 from singa.engine.arrays import Shape, channels_first
 from singa.engine.cluster.spec import ClusterSpec
+from singa.engine.devices.base import Device
 from singa_cli.job.loader import LoadedJob
 from singa_cli.job.spec import Job
 from singa_cli.preparation import (
@@ -66,16 +67,21 @@ def check(loaded: LoadedJob) -> Summary:
         device=device.name,
         precision=device.precision,
         batch_size=prepared.lesson.batch_size,
-        idle_keys=_idle_keys(job, device.name),
+        idle_keys=_idle_keys(job, device),
     )
 
 
-def _idle_keys(job: Job, device_name: str) -> list[str]:
+def _idle_keys(job: Job, device: Device) -> list[str]:
     """The keys that the job sets, and that have no effect on this device with one worker."""
     usual = ClusterSpec()
     idle = [f"cluster.{key}" for key, value in job.cluster if value != getattr(usual, key)]
-    if job.train.deterministic and not device_name.startswith("cuda"):
+    if job.train.deterministic and not device.name.startswith("cuda"):
         idle.append("train.deterministic")
-    if not job.train.winograd and device_name != "cpu":
+    if not job.train.winograd and device.name != "cpu":
         idle.append("train.winograd")
+    idle += [
+        f"gpu.{key}" for key, is_on in job.gpu if key != "plain" and is_on is not None and key not in device.ladder
+    ]
+    if job.gpu.plain and "queueing" not in device.ladder:
+        idle.append("gpu.plain")
     return idle

@@ -13,14 +13,14 @@ from singa.datasets.dataset import Dataset, open_dataset, peek
 from singa.datasets.spec import DataSpec
 from singa.datasets.synthetic import RandomBatches, plain_preprocessing
 from singa.engine.cluster.workers import ALONE, Workers
-from singa.engine.devices import open_device
-from singa.engine.devices.base import Device, DeviceOptions
+from singa.engine.devices.base import Device, DeviceOptions, Optimization
 from singa.engine.devices.executable import Plan
 from singa.engine.errors import Checks, UserError, suggest
 from singa.engine.graph.core import DataType
 from singa.engine.losses import usual_loss
 from singa.engine.metrics import choose_metrics
 from singa.engine.preprocessing import Preprocessing
+from singa.engine.selfcheck.first_use import open_checked_device
 from singa.engine.trainer.feed import Feed
 from singa.engine.trainer.predictor import Inference
 from singa.engine.trainer.step import Lesson, Stage, TrainingStep
@@ -35,6 +35,8 @@ logger = logging.getLogger(__name__)
 USUAL_BATCH = 64
 RESIDENT_SHARE = 0.25
 """Data that needs no more than this share of the device's memory stays there."""
+
+_WINOGRAD: frozenset[Optimization] = frozenset(["winograd"])
 
 
 @dataclass(frozen=True)
@@ -68,15 +70,19 @@ def device_for(job: Job, workers: Workers = ALONE, any_precision: bool = False) 
 
     With `any_precision`, a device that lacks the job's precision uses its own: a snapshot must be of use anywhere.
     """
-    options = DeviceOptions(job.precision, job.train.deterministic, job.train.winograd)
+    precision = "float32" if job.gpu.plain and job.precision == "auto" else job.precision
+    disabled = job.gpu.disabled if job.train.winograd else job.gpu.disabled | _WINOGRAD
+    options = DeviceOptions(precision, job.train.deterministic, disabled)
     try:
-        device = open_device(job.device, options, workers.local_rank)
+        with workers.loading():
+            device = open_checked_device(job.device, options, workers.local_rank)
     except UserError as error:
         if any_precision and error.key == ("precision",):
             return device_for(job.model_copy(update={"precision": "auto"}), workers)
         error.key = error.key or ("device",)
         raise
-    workers.connect(device)
+    with workers.loading():
+        workers.connect(device)
     return device
 
 
@@ -176,8 +182,9 @@ def prepare_feed(
     if last.type in ("softmax", "sigmoid") and step.lesson.loss.takes_logits:
         loss = step.lesson.loss.type_name
         logger.warning("%s takes logits, so the last layer '%s' will hinder learning. Remove it.", loss, last.name)
-    inference = Inference(job.net, data, job.evaluation, math.ceil(batch_size / workers.size), device)
-    return Prepared(job, device, feed, step.updater.clock, step, plan_step(step, device), inference)
+    with workers.loading():
+        inference = Inference(job.net, data, job.evaluation, math.ceil(batch_size / workers.size), device)
+        return Prepared(job, device, feed, step.updater.clock, step, plan_step(step, device), inference)
 
 
 def _build_step(

@@ -57,7 +57,8 @@ class Trained:
     def predictor(self, device_name: str | None = None, most_samples: int | None = None) -> Predictor:
         """On the device that trained it, with its precision and batch size, a run's figures repeat exactly."""
         device = device_for(self.job.model_copy(update={"device": device_name or "auto", "precision": "auto"}))
-        if device.name.partition(":")[0] == self.record.environment.get("device", "").partition(":")[0]:
+        has_trained = device.name.partition(":")[0] == self.record.environment.get("device", "").partition(":")[0]
+        if has_trained and self.job.precision not in ("auto", device.precision):
             device = device_for(self.job.model_copy(update={"device": device.name}), any_precision=True)
         workers = self.record.environment.get("workers", "1")
         share = math.ceil(self.record.batch_size / (max(1, int(workers)) if workers.isdecimal() else 1))

@@ -3,8 +3,8 @@
 import os
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from mpi4py import MPI
@@ -15,7 +15,9 @@ USUAL_TIMEOUT_SECONDS = 20
 BEAT_SECONDS = 0.25
 FOLLOWERS_GRACE_SECONDS = 2
 """The others wait longer than the leader, so that its message is the one that ends the job."""
-_ALIVE, _LEAVING = 0, 1
+EXCUSED_SECONDS = 600
+"""How much longer a worker may be silent when it has said that it is loading."""
+_ALIVE, _LEAVING, _LOADING = 0, 1, 2
 _NOTHING = [None, 0, MPI.BYTE]
 
 
@@ -37,6 +39,7 @@ class Heartbeat:
         self._missed = dict.fromkeys(self._peers, 0.0)
         self._most_missed = (seconds + (0 if leads else FOLLOWERS_GRACE_SECONDS)) / BEAT_SECONDS
         self._sending: list[Any] = []
+        self._state, self._telling = _ALIVE, threading.Lock()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="singa-heartbeat", daemon=True)
         self._thread.start()
@@ -46,9 +49,18 @@ class Heartbeat:
         self._stopping.set()
         self._thread.join()
 
+    @contextmanager
+    def excused(self) -> Iterator[None]:
+        """A library that holds Python's lock silences the thread, so the peers are told before it can."""
+        self._tell(_LOADING)
+        try:
+            yield
+        finally:
+            self._tell(_ALIVE)
+
     def _run(self) -> None:
         while not self._stopping.wait(BEAT_SECONDS):
-            self._tell(_ALIVE)
+            self._tell()
             self._listen(1)
         self._tell(_LEAVING)
         while self._missed:
@@ -56,13 +68,15 @@ class Heartbeat:
             self._listen(1 / 100)
         MPI.Request.Waitall(self._sending)
 
-    def _tell(self, tag: int) -> None:
-        # MPI may refuse a message for a lost peer. Its silence tells which one that is.
-        with suppress(MPI.Exception):
-            self._sending = [request for request in self._sending if not request.Test()]
-        for peer in self._peers:
+    def _tell(self, new_state: int | None = None) -> None:
+        with self._telling:
+            self._state = self._state if new_state is None else new_state
+            # MPI may refuse a message for a lost peer. Its silence tells which one that is.
             with suppress(MPI.Exception):
-                self._sending.append(self._communicator.Isend(_NOTHING, peer, tag))
+                self._sending = [request for request in self._sending if not request.Test()]
+            for peer in self._peers:
+                with suppress(MPI.Exception):
+                    self._sending.append(self._communicator.Isend(_NOTHING, peer, self._state))
 
     def _listen(self, beats: float) -> None:
         self._missed = {peer: missed + beats for peer, missed in self._missed.items()}
@@ -76,6 +90,6 @@ class Heartbeat:
         # A probe may only start to fetch a message, which the next one then finds.
         while any(self._communicator.Iprobe(status=status) for _ in range(3)):
             self._communicator.Recv(_NOTHING, status.source, status.tag)
-            self._missed[status.source] = 0
+            self._missed[status.source] = -EXCUSED_SECONDS / BEAT_SECONDS if status.tag == _LOADING else 0
             if status.tag == _LEAVING:
                 del self._missed[status.source]

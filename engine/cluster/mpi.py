@@ -79,12 +79,12 @@ class MpiWorkers(Workers):
         return sum(addresses[rank] == address for rank in self._neighbours)
 
     def _gpu_link(self, device: Any, host: HostLink) -> Link:
-        from singa.engine.cluster.nccl_link import NcclLink, bus_address, load_nccl
+        from singa.engine.cluster.nccl_link import NcclLink, has_nccl
 
-        self.on_device = self._count_sharers(bus_address(device))
+        self.on_device = self._count_sharers(device.card.bus_address)
         if max(self.all_gather(self.on_device)) > 1:
             logger.info("Some workers share a GPU, so gradients go through host memory.")
-        elif not all(self.all_gather(load_nccl() is not None)):
+        elif not all(self.all_gather(has_nccl())):
             logger.warning("CuPy could not load NCCL, so gradients go through host memory, which is slower.")
         else:
             return NcclLink(self, device, host)
@@ -138,6 +138,11 @@ class MpiWorkers(Workers):
         yield
         if not self.local_rank:
             self._meet()
+
+    @contextmanager
+    def loading(self) -> Iterator[None]:
+        with self._heartbeat.excused():
+            yield
 
     @contextmanager
     def working(self) -> Iterator[None]:

@@ -1,15 +1,15 @@
 """Sums between GPUs over NCCL. They run on a stream of their own, and are captured with the rest of the step."""
 
 import ctypes
-import importlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+
+import cupy
 
 from singa.engine.cluster.transfers import Link, Send, Transfer, all_reduce_bytes
 from singa.engine.cluster.workers import Workers
 from singa.engine.devices.base import Buffer, Launch
-from singa.engine.devices.gpu.cuda import CudaDevice, StreamLaunch
+from singa.engine.devices.gpu.cuda.device import CudaDevice, StreamLaunch
 from singa.engine.devices.gpu.cuda.streams import mark
 from singa.engine.errors import RunError
 from singa.engine.graph.core import ITEM_BYTES, Node, Value
@@ -18,34 +18,27 @@ WARM_UP_ELEMENTS = (8, 1 << 22)
 """NCCL connects on first use, by a method that depends on the size. That is better done before any capture."""
 
 
-def load_nccl() -> Any:
-    """`cupy.cuda.nccl`, or `None` if NVIDIA's library is missing."""
+def has_nccl() -> bool:
     try:
-        nccl = importlib.import_module("cupy.cuda.nccl")
-        return nccl if nccl.available and nccl.get_version() else None
+        from cupy.cuda import nccl
+
+        return bool(nccl.available and nccl.get_version())
     except (ImportError, RuntimeError):
-        return None
-
-
-def bus_address(device: CudaDevice) -> str:
-    """Tells GPUs apart where each worker sees only its own, as number 0."""
-    with device.current():
-        return str(importlib.import_module("cupy").cuda.runtime.deviceGetPCIBusId(device.gpu.number))
+        return False
 
 
 class NcclLink(Link):
-    """Sparse transfers vary in length, which a captured step cannot, so `host` carries those."""
+    """It needs `has_nccl`. Sparse transfers vary in length, which a captured step cannot, so `host` carries those."""
 
     name = "NCCL"
 
     def __init__(self, workers: Workers, device: CudaDevice, host: Link) -> None:
         self._device, self._host, self._size = device, host, workers.size
-        self._cuda, self._nccl = importlib.import_module("cupy").cuda, load_nccl()
-        self._arrivals: dict[Transfer, Any] = {}
+        self._arrivals: dict[Transfer, cupy.cuda.Event] = {}
         with self._calling():
-            identity = workers.lead(self._nccl.get_unique_id)
-            self._communicator = self._nccl.NcclCommunicator(workers.size, identity, workers.rank)
-            self._stream = self._cuda.Stream(non_blocking=True)
+            identity = workers.lead(cupy.cuda.nccl.get_unique_id)
+            self._communicator = cupy.cuda.nccl.NcclCommunicator(workers.size, identity, workers.rank)
+            self._stream = cupy.cuda.Stream(non_blocking=True) if device.uses("queueing") else device.stream
         # Destroying it waits for every graph that captured it, and Python frees them in no set order.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._communicator))
         self._warm_up()
@@ -63,7 +56,7 @@ class NcclLink(Link):
         try:
             with self._device.current():
                 yield
-        except self._nccl.NcclError as error:
+        except cupy.cuda.nccl.NcclError as error:
             raise RunError(f"NCCL failed on {self._device.name}: {error}\nNCCL_DEBUG=WARN shows why.") from error
 
     def _warm_up(self) -> None:
@@ -76,19 +69,19 @@ class NcclLink(Link):
     def send(self, transfer: Transfer, sources: Sequence[Buffer], sums: Sequence[Buffer]) -> Launch:
         if transfer.sparsity is not None:
             return self._host.send(transfer, sources, sums)
-        nccl, device = self._nccl, self._device
+        nccl, device = cupy.cuda.nccl, self._device
         kind = nccl.NCCL_FLOAT16 if sources[0].value.dtype == "float16" else nccl.NCCL_FLOAT32
 
         def start() -> None:
             with self._calling():
-                self._stream.wait_event(mark(self._cuda, device.stream))
+                self._stream.wait_event(mark(device.stream))
                 nccl.groupStart()  # A group's sums are launched as one.
                 for source, result in zip(sources, sums, strict=True):
                     count = source.size // ITEM_BYTES[source.value.dtype]
                     ends = device.pointer(source), device.pointer(result)
                     self._communicator.allReduce(*ends, count, kind, nccl.NCCL_SUM, self._stream.ptr)
                 nccl.groupEnd()
-                self._arrivals[transfer] = mark(self._cuda, self._stream)
+                self._arrivals[transfer] = mark(self._stream)
 
         return StreamLaunch(start)
 

@@ -14,7 +14,7 @@ Item = TypeVar("Item")
 class Workers:
     """This class is a single worker, and `mpi.MpiWorkers` is several.
 
-    Except for `share`, all workers must call the same methods in the same order.
+    Except for `share` and `loading`, all workers must call the same methods in the same order.
     """
 
     rank = 0
@@ -63,6 +63,11 @@ class Workers:
     @contextmanager
     def first_on_each_machine(self) -> Iterator[None]:
         """One worker a machine runs the block before the others, which then find what it downloaded."""
+        yield
+
+    @contextmanager
+    def loading(self) -> Iterator[None]:
+        """For work that may stop all of Python's threads for long, as NVIDIA's libraries do while they are read."""
         yield
 
 

@@ -40,8 +40,16 @@ def open_device(name: str, options: DeviceOptions, local_rank: int = 0) -> Devic
     return device
 
 
-def report_devices() -> list[DeviceReport]:
-    return [line for kind in _MODULES for line in _module(kind).report()]
+def report_devices(name: str | None = None) -> list[DeviceReport]:
+    """All of them, or those that a name stands for."""
+    if name is None:
+        return [line for kind in _MODULES for line in _module(kind).report()]
+    kind, number = parse_device(name)
+    if kind == "auto" or number is not None:
+        name = open_device(name, DeviceOptions()).name
+    return [
+        line for line in _module(parse_device(name)[0]).report() if name in (line.name, line.name.partition(":")[0])
+    ]
 
 
 def _module(kind: str) -> ModuleType:
@@ -54,6 +62,10 @@ def _best_device(options: DeviceOptions, local_rank: int) -> Device:
         if first.usable:
             return open_device("cuda", options, local_rank)
         logger.warning("This machine has an NVIDIA driver, but the CPU is used. %s", first.detail)
+    return open_host_device(options)
+
+
+def open_host_device(options: DeviceOptions) -> Device:
     (processor,) = _module("cpu").report()
     if processor.usable:
         return open_device("cpu", options)

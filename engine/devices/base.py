@@ -11,6 +11,13 @@ from singa.engine.graph.core import ITEM_BYTES, DataType, Graph, Node, Op, Value
 
 Precision = Literal["float32", "tf32", "bfloat16", "float16"]
 
+Optimization = Literal[
+    "queueing", "capture", "cudnn", "unfolding", "staged_uploads",
+    "merged_formulas", "shortcut_norm", "pooling_formulas", "pooled_norm", "softmax_casts", "maskless_relu",
+    "threads", "winograd",
+]  # fmt: skip
+"""What a device can do without. `spec.GpuSpec` describes those of GPUs."""
+
 Launch = Callable[[], None]
 """Starts one node's work, after all that was started before. It may return before the work is done."""
 
@@ -20,7 +27,7 @@ class DeviceOptions:
     precision: Precision | Literal["auto"] = "auto"
     deterministic: bool = False
     """Reruns must give the same bits, so nothing may be chosen by timing."""
-    winograd: bool = True
+    disabled: frozenset[Optimization] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -70,7 +77,15 @@ class Device(ABC):
     """As `--device` takes it, such as `cuda:0`."""
     description: str
     """The hardware and settings that decide the exact bits of a result."""
+    setup: str
+    """The hardware, the driver and the libraries, for the report of a fault."""
+    serial: str | None = None
+    """Tells it from others of its model. Only a device that has one is checked before its first use."""
     precision: Precision
+    precisions: tuple[Precision, ...] = ("float32",)
+    """Those that it has. `auto` takes the first."""
+    ladder: tuple[Optimization | Literal["precision"], ...] = ()
+    """Its optimisations, in the order in which its check adds them."""
     asynchronous = False
     """Launches return before their work is done."""
 
@@ -90,9 +105,9 @@ class Device(ABC):
         """Working space that the node has to itself while it runs. It starts with arbitrary content."""
         return 0
 
-    def late_finishes(self, nodes: Sequence[Node]) -> Mapping[Node, int]:
-        """Nodes that gain from running beside later ones, each with the place of the last. It only guides the plan."""
-        return {}
+    def kernel_names(self, node: Node) -> list[str]:
+        """What the node runs, for the report of a fault."""
+        return []
 
     @abstractmethod
     def available_bytes(self) -> int:

@@ -3,6 +3,8 @@
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Generic, TypeVar
 
+import numpy as np
+
 from singa.engine.arrays import Array, Weights
 from singa.engine.devices.base import Buffer, Device, Launch, Reading, SelfLowering
 from singa.engine.graph.core import Graph, Node, Value
@@ -16,7 +18,7 @@ def _plan_memory(device: Device, nodes: Sequence[Node]) -> MemoryPlan:
     def scratch_bytes(node: Node) -> int:
         return 0 if isinstance(node.op, SelfLowering) else device.scratch_bytes(node)
 
-    return plan_memory(nodes, device.storage_bytes, scratch_bytes, device.late_finishes(nodes))
+    return plan_memory(nodes, device.storage_bytes, scratch_bytes)
 
 
 class Plan(Generic[Key]):
@@ -52,17 +54,21 @@ class Executable(Generic[Key]):
             self._temporary: object = lender._temporary
         else:
             self._temporary = self.device.allocate(max(1, plan.temporary_bytes))
+        self.places = {key: self._places(key) for key in plan.graphs}
+        """Of every value of each graph. A temporary one is there only from its writer to its last reader."""
         self.launches = {key: self._lower(key) for key in plan.graphs}
         self._replays = {
             key: self.device.record([launch for _, launch in launches]) for key, launches in self.launches.items()
         }
 
-    def _lower(self, key: Key) -> list[tuple[Node, Launch]]:
-        device, memory = self.device, self.plan.memory[key]
-        buffers = self.buffers | {
-            value: Buffer(self._temporary, offset, device.storage_bytes(value), value)
-            for value, offset in memory.offsets.items()
+    def _places(self, key: Key) -> dict[Value, Buffer]:
+        return self.buffers | {
+            value: Buffer(self._temporary, offset, self.device.storage_bytes(value), value)
+            for value, offset in self.plan.memory[key].offsets.items()
         }
+
+    def _lower(self, key: Key) -> list[tuple[Node, Launch]]:
+        device, memory, buffers = self.device, self.plan.memory[key], self.places[key]
         launches = []
         for node in self.plan.graphs[key].nodes:
             if isinstance(node.op, SelfLowering):
@@ -75,6 +81,11 @@ class Executable(Generic[Key]):
 
     def replay(self, key: Key) -> None:
         self._replays[key]()
+
+    def poison(self) -> None:
+        """Fills temporary memory with NaNs, which shows up any kernel that counts on what it finds there."""
+        size = self.plan.temporary_bytes
+        self.device.write(Buffer(self._temporary, 0, size, Value((size,), "uint8")), np.full(size, 0xFF, np.uint8))
 
     def write(self, value: Value, array: Array) -> None:
         """Fills a persistent value, or its first rows. One that no graph uses is passed over."""

@@ -1,6 +1,6 @@
 """The memory plan: an offset in one block for every temporary value and every node's scratch space."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,18 +33,10 @@ def aligned(size: int) -> int:
 
 
 def plan_memory(
-    nodes: Sequence[Node],
-    value_bytes: Callable[[Value], int],
-    scratch_bytes: Callable[[Node], int],
-    late_finishes: Mapping[Node, int],
+    nodes: Sequence[Node], value_bytes: Callable[[Value], int], scratch_bytes: Callable[[Node], int]
 ) -> MemoryPlan:
-    """Values share bytes when their lives do not overlap, or when an op may overwrite its dying input.
-
-    A node in `late_finishes` keeps its inputs and its scratch space until the node at that place has run.
-    """
+    """Values share bytes when their lives do not overlap, or when an op may overwrite its dying input."""
     last_use = {value: index for index, node in enumerate(nodes) for value in node.values}
-    for node, place in late_finishes.items():
-        last_use.update((value, max(place, last_use[value])) for value in node.reads)
     blocks: list[_Block] = []
     homes: dict[Value, _Block] = {}
     scratch: dict[Node, _Block] = {}
@@ -60,7 +52,7 @@ def plan_memory(
                 dying.remove(donor)
             homes[value] = blocks[-1] if donor is None else homes[donor]
             homes[value].last = last_use[value]
-        scratch[node] = _Block(aligned(scratch_bytes(node)), index, late_finishes.get(node, index))
+        scratch[node] = _Block(aligned(scratch_bytes(node)), index, index)
     total = _place([block for block in (*blocks, *scratch.values()) if block.size])
     return MemoryPlan(
         {value: block.offset for value, block in homes.items()},

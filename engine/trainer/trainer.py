@@ -72,7 +72,8 @@ def plan_step(step: TrainingStep, device: Device) -> Plan[Stage]:
 class Trainer:
     def __init__(self, step: TrainingStep, plan: Plan[Stage], feed: Feed, tensors: Weights) -> None:
         self.step, self._feed = step, feed
-        self.executable = Executable(plan)
+        with step.workers.loading():
+            self.executable = Executable(plan)
         self.state = TrainingState(step, self.executable, tensors)
         if feed.resident is not None:
             self.executable.write(step.intake.store, feed.resident)

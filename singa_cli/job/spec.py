@@ -10,6 +10,7 @@ from singa.datasets.spec import DataSpec
 from singa.engine.cluster.spec import ClusterSpec
 from singa.engine.devices import parse_device
 from singa.engine.devices.base import Precision
+from singa.engine.devices.spec import GpuSpec
 from singa.engine.errors import UserError
 from singa.engine.losses import Loss
 from singa.engine.metrics import Metric
@@ -75,3 +76,5 @@ class Job(Spec):
     """What to record."""
     cluster: ClusterSpec = ClusterSpec()
     """How several workers share the work. It is idle with one."""
+    gpu: GpuSpec = GpuSpec()
+    """Switches for the optimisations of `cuda` and `opencl`. Each is on unless `plain` is."""

@@ -14,7 +14,7 @@ from singa_cli.runs.moving import LOCATIONS, is_lost
 def _identity(job: Job) -> dict[str, Any]:
     """The job without its device, run length, logging and snapshot settings."""
     plain: dict[str, Any] = describe(job)
-    for key in ("device", "train", "log", "snapshot"):
+    for key in ("device", "gpu", "train", "log", "snapshot"):
         del plain[key]
     plain["evaluation"].pop("every_epochs", None)
     return plain

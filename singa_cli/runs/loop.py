@@ -34,7 +34,8 @@ class TrainingLoop:
         self._prepared, self._job, self.record = prepared, prepared.job, record
         self._split, self._workers = reported_split(dataset), prepared.workers
         self._trainer = Trainer(prepared.step, prepared.plan, prepared.feed, tensors)
-        self._predictor = Predictor(prepared.inference, lender=self._trainer.executable)
+        with self._workers.loading():
+            self._predictor = Predictor(prepared.inference, lender=self._trainer.executable)
         self._origin = started - record.standing.seconds
         self._saved_at = time.perf_counter()
         self.evaluation: Evaluation | None = None

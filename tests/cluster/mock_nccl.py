@@ -49,6 +49,6 @@ class Nccl:
 
 def install(patch, cuda):
     nccl = Nccl(cuda)
-    patch.setitem(sys.modules, "cupy.cuda.nccl", nccl)
-    cuda.deviceGetPCIBusId = lambda number: f"0000:0{number}:00.0"
+    patch.setitem(sys.modules, "cupy.cuda", cuda)
+    cuda.nccl = nccl
     return nccl

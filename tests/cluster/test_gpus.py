@@ -44,10 +44,10 @@ def test_mock_gpus_compute_what_processors_do(tmp_path, monkeypatch, caplog):
 
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
 def test_nccl_with_one_rank_is_replayed_on_a_real_gpu(dtype):
-    from singa.engine.cluster.nccl_link import NcclLink, bus_address
-
     device = device_or_skip("cuda")
-    assert bus_address(device)
+    from singa.engine.cluster.nccl_link import NcclLink, has_nccl
+
+    assert has_nccl()
     transfer = Transfer(NcclLink(ALONE, device, host=None), overlaps=True)
     graph, totals = Graph(), [Value((size,), persistent=True) for size in (5, 100_000)]
     sent = send(graph, transfer, [elementwise(graph, lambda x: x + 1, total, dtype=dtype) for total in totals])

@@ -29,6 +29,14 @@ if launched_size() > 1:
 if launched_rank() == 1 and (method := os.environ.get("BREAK")):
     from singa.engine.trainer.trainer import Trainer
     setattr(Trainer, method, lambda *_, **__: 1 / 0)
+if launched_rank() == 1 and os.environ.get("SLOW_LIBRARY"):
+    import ctypes
+    from singa.engine.devices import cpu
+    def load_slowly(load=cpu.load_library):
+        cpu.load_library = load
+        ctypes.PyDLL(None).sleep(3)  # It holds Python's lock, as the loading of cuDNN does.
+        return load()
+    cpu.load_library = load_slowly
 """
 LAUNCHES = ["workers", "mpiexec"]
 
@@ -124,6 +132,11 @@ def test_raising_worker_is_named(start, launch, method):
     """In `_launch` the other worker is left waiting for gradients. In `_collect` it can be told."""
     status, _, errors = start(launch, BREAK=method).end()
     assert status == 1 and errors.count("Error: Worker 1 on") == errors.count("ZeroDivisionError") == 1
+
+
+def test_a_worker_that_is_loading_its_device_is_not_taken_for_silent(start):
+    status, _, errors = start("workers", "train.steps=2", SINGA_WORKER_TIMEOUT="1", SLOW_LIBRARY="1").end()
+    assert status == 0, errors
 
 
 def test_silent_worker_is_named(start):

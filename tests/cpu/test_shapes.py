@@ -58,7 +58,7 @@ def test_reruns_give_the_same_bits(open_variant, seed):
     compiled = Compiled(random_case(seed), open_variant(threads=5))
     first = compiled.run()
     for _ in range(3):
-        compiled.poison()
+        compiled.executable.poison()
         for again, expected in zip(compiled.run(), first, strict=True):
             np.testing.assert_array_equal(again, expected)
 

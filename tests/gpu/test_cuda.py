@@ -2,24 +2,25 @@
 
 import os
 import sys
+import tomllib
+from pathlib import Path
 
 import numpy as np
 import pytest
 from gpu import mock_cuda
-from gpu.mock_cuda.cudnn import PLANS
+from gpu.mock_cuda.cudnn import COMPILING, HUGE, PLAIN, QUICK_BUT_VARYING, QUICKEST
 
 from singa.engine.devices import open_device
 from singa.engine.devices.base import Buffer, DeviceOptions
 from singa.engine.devices.executable import Executable, Plan
 from singa.engine.devices.gpu import cuda
-from singa.engine.devices.gpu.cuda import copies
 from singa.engine.errors import RunError, UserError
-from singa.engine.graph.core import Graph, Value
+from singa.engine.graph.core import Graph, Node, Value
+from singa.engine.graph.ops.convolution import Convolution
 from singa.engine.graph.ops.elementwise import assign
+from singa.engine.graph.ops.window import Window
 from support.compare import Compiled, assert_matches_reference
 from support.op_cases import CASES
-
-COMPILING, HUGE, QUICK_BUT_VARYING, QUICKEST, PLAIN = range(len(PLANS))
 
 
 def opened(precision="bfloat16", **options):
@@ -31,7 +32,7 @@ def plans_replayed(mocks, device, case="conv-3x3"):
     device.synchronize()
     mocks.cudnn.runs.clear()
     compiled.run()
-    return [index for _, index in mocks.cudnn.runs]
+    return [plan for _, plan in mocks.cudnn.runs]
 
 
 def accumulator(device, size):
@@ -56,26 +57,32 @@ def test_plans_suit_the_precision(mocks, precision, deterministic, plan):
 
 def test_a_timed_choice_is_kept_but_never_used_by_a_deterministic_run(mocks, monkeypatch, tmp_path):
     monkeypatch.setenv("SINGA_HOME", str(tmp_path))
-    mocks.cudnn.offer = lambda graph: [PLANS[PLAIN], PLANS[QUICK_BUT_VARYING], PLANS[QUICKEST]]
-    assert plans_replayed(mocks, opened()) == [2] * 3
+    mocks.cudnn.offer = lambda graph: [PLAIN, QUICK_BUT_VARYING, QUICKEST]
+    assert plans_replayed(mocks, opened()) == [QUICKEST] * 3
     mocks.cuda.get_elapsed_time = lambda start, end: pytest.fail("timed again")
-    assert plans_replayed(mocks, opened()) == [2] * 3
-    assert plans_replayed(mocks, opened(deterministic=True)) == [0] * 3
+    assert plans_replayed(mocks, opened()) == [QUICKEST] * 3
+    assert plans_replayed(mocks, opened(deterministic=True)) == [PLAIN] * 3
 
 
-@pytest.mark.parametrize("fused_bias", ["float32", "bfloat16", None])
-def test_bias_and_relu_are_fused_only_where_nothing_has_to_be_compiled(mocks, fused_bias):
-    mocks.cudnn.offer = lambda graph: PLANS if not graph.biases or graph.biases.data_type == fused_bias else PLANS[:1]
+@pytest.mark.parametrize("is_ready_made", [True, False])
+def test_a_bias_is_fused_in_the_activations_type_where_nothing_has_to_be_compiled(mocks, is_ready_made):
+    if not is_ready_made:
+        mocks.cudnn.offer = lambda graph: [COMPILING] if graph.biases else [PLAIN]
     assert_matches_reference(CASES["dense-relu"], opened())
-    ran = {
-        (graph.biases and graph.biases.data_type, graph.rectifies) for graph, _ in mocks.cudnn.runs if graph.kind == "y"
-    }
-    assert ran == {(fused_bias, fused_bias is not None)}
+    ran = {(it.biases and it.biases.data_type, it.rectifies) for it, _ in mocks.cudnn.runs if it.kind == "y"}
+    assert ran == {("bfloat16", True) if is_ready_made else (None, False)}
 
 
-@pytest.mark.parametrize(("offered", "ran"), [([COMPILING], [0] * 3), ([HUGE], []), ([], [])])
+def test_depthwise_passes_stay_bare_and_only_the_filter_gradient_compiles_one_plan(mocks, monkeypatch, tmp_path):
+    monkeypatch.setenv("SINGA_HOME", str(tmp_path))
+    assert plans_replayed(mocks, opened(), "conv-depthwise") == [PLAIN, PLAIN, COMPILING]
+    assert not any(graph.biases for graph, _ in mocks.cudnn.runs)
+    assert mocks.cudnn.built.count(COMPILING) == 1
+
+
+@pytest.mark.parametrize(("offered", "ran"), [([COMPILING], [COMPILING] * 3), ([HUGE], []), ([], [])])
 def test_without_a_ready_plan_cudnn_compiles_one_or_our_kernels_run(mocks, offered, ran):
-    mocks.cudnn.offer = lambda graph: [PLANS[index] for index in offered]
+    mocks.cudnn.offer = lambda graph: offered
     assert_matches_reference(CASES["conv-uneven"], opened())
     assert plans_replayed(mocks, opened(), "conv-uneven") == ran
 
@@ -92,7 +99,7 @@ def test_a_broken_cudnn_is_a_message_and_not_a_slow_run(mocks, monkeypatch):
         Compiled(CASES["conv-3x3"], opened())
 
 
-@pytest.mark.parametrize("case", ["conv-one-channel", "conv-1x1", "conv-uneven", "conv-depthwise", "dense"])
+@pytest.mark.parametrize("case", ["conv-one-channel", "conv-1x1", "conv-uneven", "dense"])
 def test_odd_channel_counts_stay_on_cudnn(mocks, case):
     assert plans_replayed(mocks, opened(), case) == [QUICKEST] * 3
 
@@ -104,6 +111,8 @@ def test_planning_allocates_nothing(mocks):
 
 
 def test_a_step_is_one_graph_and_host_launches_split_it(mocks):
+    from singa.engine.devices.gpu.cuda.device import StreamLaunch
+
     device = opened()
     executable, term, total = accumulator(device, 3)
     executable.write(term, np.ones(3))
@@ -116,7 +125,7 @@ def test_a_step_is_one_graph_and_host_launches_split_it(mocks):
     def clear_term():
         mocks.cuda.memsetAsync(device.pointer(executable.buffers[term]), 0, 4, device.stream.ptr)
 
-    replay = device.record([add, add, exchange, add, cuda.StreamLaunch(clear_term), add])
+    replay = device.record([add, add, exchange, add, StreamLaunch(clear_term), add])
     assert not executable.read(total).any(), "capturing runs nothing"
     replay()
     assert (seen, mocks.cuda.graph_launches, executable.read(total).tolist()) == ([2], 2, [21, 22, 22])
@@ -139,8 +148,8 @@ def test_writes_keep_their_place_among_steps_without_waiting(mocks, size):
 
 @pytest.mark.parametrize("gpu_is_full", [False, True])
 def test_a_long_write_goes_through_bounded_pinned_memory(mocks, monkeypatch, gpu_is_full):
-    monkeypatch.setattr(copies, "LARGEST_SLOT", 256 << 10)
-    monkeypatch.setattr(copies, "MOST_PINNED_BYTES", 512 << 10)
+    monkeypatch.setattr(f"{cuda.__name__}.copies.LARGEST_SLOT", 256 << 10)
+    monkeypatch.setattr(f"{cuda.__name__}.copies.MOST_PINNED_BYTES", 512 << 10)
     executable, term, _ = accumulator(opened(), 2**19)
     executable.replay("add")
     if gpu_is_full:
@@ -157,8 +166,8 @@ def test_running_out_of_memory_is_a_message(mocks):
 
 def test_a_plan_that_fails_is_passed_over_and_the_last_failure_is_a_message(mocks, monkeypatch, tmp_path):
     monkeypatch.setenv("SINGA_HOME", str(tmp_path))
-    mocks.cudnn.failing = {QUICKEST}
-    assert plans_replayed(mocks, opened()) == [QUICK_BUT_VARYING] * 3
+    mocks.cudnn.failing = [QUICKEST]
+    assert plans_replayed(mocks, opened()) == [PLAIN, PLAIN, QUICK_BUT_VARYING]
     with pytest.raises(RunError, match="cuDNN failed: CUDNN_STATUS_EXECUTION_FAILED"):
         plans_replayed(mocks, opened(deterministic=True))
 
@@ -220,8 +229,10 @@ def unloadable():
         (0, lambda mocks: None, "No NVIDIA driver"),
         (11080, lambda mocks: None, "only CUDA 11.8. Update it"),
         (12040, lambda mocks: sys.modules.update(cupy=None), r'needs CuPy.*pip install "\.\[cuda12\]"'),
-        (13010, lambda mocks: sys.modules.update(cudnn=None), r'needs cuDNN.*pip install "\.\[cuda13\]"'),
+        (13010, lambda mocks: sys.modules.update(cudnn=None), r'needs cuDNN.*pip install "\.\[cuda12\]"'),
         (12040, lambda mocks: setattr(mocks.cuda, "version", 13000), r"only 12.4.*uninstall cupy-cuda13x.*\[cuda12\]"),
+        (12080, lambda mocks: setattr(mocks.cuda.nvrtc, "getVersion", lambda: (13, 5)), "CUDA 12, but NVRTC is 13"),
+        (12080, lambda mocks: setattr(mocks.cuda, "get_local_runtime_version", lambda: 13000), "runtime is 13"),
         (12040, lambda mocks: setattr(mocks.cuda.nvrtc, "getVersion", unloadable), "could not load NVRTC"),
         (12040, lambda mocks: setattr(mocks.cuda, "get_local_runtime_version", unloadable), "load the CUDA runtime"),
         (12040, lambda mocks: setattr(mocks.cudnn, "backend_version", unloadable), "could not load cuDNN"),
@@ -242,14 +253,58 @@ def test_ops_are_timed_by_the_gpus_clock(mocks):
     nodes, launches = zip(*compiled.executable.launches["case"], strict=True)
     seconds = dict(zip(nodes, compiled.executable.device.time_launches(launches), strict=True))
     timed = {type(node.op).__name__: time for node, time in seconds.items() if time}
-    one_pass = PLANS[QUICKEST].milliseconds / 1000
+    one_pass = QUICKEST.milliseconds / 1000
     assert timed == pytest.approx({"Convolution": one_pass, "ConvolutionGradient": 2 * one_pass})
 
 
-@pytest.mark.parametrize(
-    ("capability", "driver", "is_early"), [(90, 12030, True), (90, 12020, False), (89, 12080, False)]
-)
-def test_kernels_start_early_only_where_they_can_wait(monkeypatch, capability, driver, is_early):
-    mocks = mock_cuda.install(monkeypatch, (capability,), driver)
-    accumulator(opened(), 3)
-    assert mocks.driver.early_launches == is_early
+def test_an_error_inside_a_capture_is_the_one_that_is_raised(mocks):
+    from singa.engine.devices.gpu.cuda.streams import capture, mark
+
+    stream = opened().stream
+
+    def fork_and_fail():
+        other.wait_event(mark(stream))
+        raise RunError("the cause")
+
+    other = mocks.cuda.Stream(non_blocking=True)
+    with pytest.raises(RunError, match="the cause"):
+        capture(stream, fork_and_fail)
+    assert not mocks.cuda.is_capturing
+
+
+def test_a_plan_that_cannot_be_captured_loses_the_timing(mocks, monkeypatch, tmp_path):
+    def execute(graph, tensors, workspace, index, handle):
+        if graph.plans[index] is QUICKEST and mocks.cuda.is_capturing:
+            raise mocks.cuda.CUDARuntimeError("cudaErrorStreamCaptureUnsupported")
+        usual(graph, tensors, workspace, index, handle)
+
+    usual = mock_cuda.cudnn.Graph.execute_plan_at_index
+    monkeypatch.setattr(mock_cuda.cudnn.Graph, "execute_plan_at_index", execute)
+    monkeypatch.setenv("SINGA_HOME", str(tmp_path))
+    assert plans_replayed(mocks, opened()) == [PLAIN, PLAIN, QUICK_BUT_VARYING]
+
+
+def test_a_step_has_one_stream(mocks):
+    plans_replayed(mocks, opened(), "residual-blocks")
+    assert len(mocks.cuda.streams) == 1
+
+
+def test_a_plan_with_a_persistent_result_runs_once_before_capture_and_leaves_it_alone(mocks):
+    x, filters = Value((2, 4, 4, 8)), Value((8, 1, 1, 8), persistent=True, filter_groups=1)
+    result, graph = Value(x.shape, persistent=True), Graph()
+    assign(graph, x, lambda old: old + 1, result)
+    graph.nodes.append(Node(Convolution(Window((1, 1))), (x, filters, None), (result,)))
+    executable = Executable(Plan(opened("float32"), {"step": graph}))
+    assert not executable.read(result).any() and len(mocks.cudnn.runs) == 1
+
+
+def test_nccl_is_asked_for_only_where_it_has_wheels():
+    from packaging.requirements import Requirement
+
+    extras = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"][
+        "optional-dependencies"
+    ]
+    for requirement in map(Requirement, extras["cuda12"] + extras["cuda13"]):
+        assert {"==", "<="} & {bound.operator for bound in requirement.specifier}
+        on_windows = requirement.marker is None or requirement.marker.evaluate({"sys_platform": "win32"})
+        assert on_windows == ("nccl" not in requirement.name)

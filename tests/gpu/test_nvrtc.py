@@ -13,9 +13,7 @@ from gpu.nvrtc import compile_source
 from gpu.steps import prepared_on, step_nodes
 
 from singa.engine.devices.base import DeviceOptions
-from singa.engine.devices.gpu.cuda.unfolding import unfold_thin_inputs
 from singa.engine.devices.gpu.lowering import LOWERINGS
-from singa.engine.devices.gpu.merging import merge_formulas
 from singa.engine.devices.gpu.passes import optimize
 from singa.engine.devices.gpu.recipe import Hardware, Recipe
 from singa.engine.devices.gpu.source import THREADS
@@ -32,7 +30,7 @@ if IS_EXHAUSTIVE:
 
 def kernels_of(nodes):
     recipe = Recipe(H100)
-    for node in merge_formulas(unfold_thin_inputs(optimize(Graph(list(nodes)), "cuda"))).nodes:
+    for node in optimize(Graph(list(nodes)), "cuda", lambda _: True).nodes:
         LOWERINGS[type(node.op)](node.op, node, recipe)
     return {call.kernel(H100) for call in recipe.calls}
 

@@ -3,8 +3,6 @@
 A case is a function of a `Bench`. It declares inputs, adds ops, and returns the output.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from singa.engine.devices.executable import Executable, Plan
@@ -71,19 +69,6 @@ class Compiled:
         self.executable.replay("case")
         return [self.executable.read(value) for value in self.results]
 
-    def poison(self):
-        """Fills temporary memory with NaNs, which shows up any kernel that counts on zeros there."""
-        executable = self.executable
-        size = executable.plan.temporary_bytes
-        everything = replace(
-            next(iter(executable.buffers.values())),
-            block=executable._temporary,
-            offset=0,
-            size=size,
-            value=Value((size,), "uint8"),
-        )
-        executable.device.write(everything, np.full(size, 0xFF, np.uint8))
-
 
 def assert_close(actual, expected, tolerance, what=""):
     """The worst error, relative to the largest expected value, so that sums that cancel are judged fairly."""
@@ -104,7 +89,7 @@ def assert_matches_reference(case, device, tolerance=None):
         reference.precision = dtype
         oracle = Compiled(case, reference)
     compiled = Compiled(case, device, rounding)
-    compiled.poison()
+    compiled.executable.poison()
     first, second = compiled.run(), compiled.run()
     for index, expected in enumerate(oracle.run()):
         what = f"gradient {index - 1}" if index else "output"

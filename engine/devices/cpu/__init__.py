@@ -29,10 +29,12 @@ class CpuDevice(Device):
 
     name = "cpu"
     precision = "float32"
+    ladder = ("threads", "winograd")
 
     def __init__(self, library: Library, threads: int, winograd: bool = True) -> None:
         self.library, self.threads = library, threads
         self.description = f"{_processor_name()}, {library.variant}, {threads} thread{'s' * (threads > 1)}"
+        self.setup = self.description
         self._target = Target(library.panel_width, winograd)
 
     def optimize(self, graph: Graph) -> Graph:
@@ -86,6 +88,9 @@ class CpuDevice(Device):
     def _calls(self, node: Node) -> list[Call]:
         return LOWERINGS[type(node.op)](node.op, node, self._target)
 
+    def kernel_names(self, node: Node) -> list[str]:
+        return [call.kernel for call in self._calls(node)]
+
     def lower(self, node: Node, buffers: Mapping[Value, Buffer], scratch: Buffer) -> Launch:
         memory = {value: _bytes_of(buffers[value]) for value in node.values}
         return self.library.bind(self._calls(node), memory, _bytes_of(scratch), self.threads)
@@ -126,7 +131,8 @@ def open_device(number: int, options: DeviceOptions) -> Device:
             f"The cpu device computes in float32, not {options.precision}. Use float32 or auto, or a GPU.",
             ("precision",),
         )
-    return CpuDevice(load_library(), thread_count(), options.winograd)
+    threads = 1 if "threads" in options.disabled else thread_count()
+    return CpuDevice(load_library(), threads, "winograd" not in options.disabled)
 
 
 def report() -> list[DeviceReport]:

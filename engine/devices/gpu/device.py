@@ -7,11 +7,10 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from singa.engine.arrays import Array
-from singa.engine.devices.base import Buffer, Device, Reading
+from singa.engine.devices.base import Buffer, Device, DeviceOptions, Optimization, Reading
 from singa.engine.devices.gpu import passes
 from singa.engine.devices.gpu.layout import from_stored, stored_size, to_stored
 from singa.engine.devices.gpu.lowering import LOWERINGS
-from singa.engine.devices.gpu.merging import merge_formulas
 from singa.engine.devices.gpu.recipe import Call, Hardware, Recipe
 from singa.engine.graph.core import ITEM_BYTES, Graph, Node, Value
 
@@ -27,14 +26,21 @@ _NUMBER_TYPES: dict[str, Callable[[float], np.generic]] = {
 
 
 class GpuDevice(Device):
-    asynchronous = True
-    hardware: Hardware
+    def __init__(self, name: str, hardware_name: str, hardware: Hardware, options: DeviceOptions) -> None:
+        self.name, self.hardware, self._disabled = name, hardware, options.disabled
+        self.precision = self.precisions[0] if options.precision == "auto" else options.precision
+        self.asynchronous = self.uses("queueing")
+        missing = [one for one in self.ladder if one in options.disabled]
+        self.description = f"{hardware_name}, without {', '.join(missing)}" if missing else hardware_name
+
+    def uses(self, optimization: Optimization) -> bool:
+        return optimization in self.ladder and optimization not in self._disabled
 
     def optimize(self, graph: Graph) -> Graph:
-        return merge_formulas(self._own_passes(passes.optimize(graph, self.name)))
+        return passes.optimize(graph, self.name, self.uses)
 
-    def _own_passes(self, graph: Graph) -> Graph:
-        return graph
+    def kernel_names(self, node: Node) -> list[str]:
+        return [call.name for call in self.recipe(node).calls]
 
     def storage_bytes(self, value: Value) -> int:
         return stored_size(value) * ITEM_BYTES[value.dtype]
@@ -50,6 +56,8 @@ class GpuDevice(Device):
     def write(self, buffer: Buffer, array: Array) -> None:
         if buffer.size:
             self._upload(buffer, to_stored(array, buffer.value))
+            if not self.asynchronous:
+                self.synchronize()
 
     def read(self, buffer: Buffer) -> Array:
         return self.start_read(buffer).result()

@@ -14,6 +14,8 @@ from singa.engine.devices.storage import decode, encode, storage_type
 from singa.engine.graph.core import Value
 
 LANES = 8
+MOST_ELEMENTS = 2**31 - 2**16
+"""Kernels count in int32, and the last group's threads count a little past the end."""
 
 
 def divide_up(count: int, size: int) -> int:

@@ -13,6 +13,7 @@ from singa.engine.arrays import Array
 from singa.engine.devices.base import Buffer, Device, DeviceOptions, DeviceReport, Launch, Reading
 from singa.engine.devices.gpu import cache
 from singa.engine.devices.gpu.device import BoundArgument, GpuDevice
+from singa.engine.devices.gpu.passes import FUSIONS
 from singa.engine.devices.gpu.recipe import Hardware
 from singa.engine.devices.gpu.source import THREADS, Kernel
 from singa.engine.devices.storage import available_host_bytes
@@ -89,14 +90,17 @@ def session_of(handle: Any) -> Session:
 
 
 class OpenClDevice(GpuDevice):
+    precisions = ("float32", "bfloat16", "float16")
+    ladder = ("queueing", *FUSIONS, "precision")
+
     def __init__(self, number: int, handle: Any, options: DeviceOptions) -> None:
         if options.precision == "tf32":
             raise UserError("tf32 needs the cuda device. Use float32 on opencl.", ("precision",))
-        self.name, self.description = f"opencl:{number}", _describe(handle)
-        self.precision = "float32" if options.precision == "auto" else options.precision
         self.cl, self.handle = _pyopencl(), handle
         is_cpu = handle.type & self.cl.device_type.CPU
-        self.hardware = CPU_HARDWARE if is_cpu else Hardware.gpu(handle.max_compute_units)
+        hardware = CPU_HARDWARE if is_cpu else Hardware.gpu(handle.max_compute_units)
+        super().__init__(f"opencl:{number}", _describe(handle), hardware, options)
+        self.setup, self.serial = f"{_describe(handle)}, pyopencl {self.cl.VERSION_TEXT}", self.name
         self._writes: deque[Any] = deque()
         self._replays: deque[Any] = deque()
 
@@ -150,12 +154,12 @@ class OpenClDevice(GpuDevice):
     def lower(self, node: Node, buffers: Mapping[Value, Buffer], scratch: Buffer) -> Launch:
         recipe = self.recipe(node)
         buffers = self._with_scratch(recipe, buffers, scratch)
-        return super().record(
-            [
-                self._session.bind(call.kernel(self.hardware), call.groups, self._arguments(call, buffers))
-                for call in recipe.calls
-            ]
-        )
+        launches: list[Launch] = []
+        for call in recipe.calls:
+            launches.append(self._session.bind(call.kernel(self.hardware), call.groups, self._arguments(call, buffers)))
+            if not self.asynchronous:
+                launches.append(functools.partial(self._finish, f"running {call.name} of {node.label}"))
+        return super().record(launches)
 
     def record(self, launches: Sequence[Launch]) -> Launch:
         run = super().record(launches)
@@ -171,7 +175,10 @@ class OpenClDevice(GpuDevice):
         return replay
 
     def synchronize(self) -> None:
-        with _failures("running"):
+        self._finish("running")
+
+    def _finish(self, doing: str) -> None:
+        with _failures(doing):
             self._session.queue.finish()
 
 

@@ -1,13 +1,15 @@
 """The GPUs' own passes: what they refuse, and what they join to save a launch or a pass over memory."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from singa.engine.devices.base import SelfLowering
-from singa.engine.devices.gpu.layout import has_whole_vectors, stored_size
+from singa.engine.devices.base import Optimization, SelfLowering
+from singa.engine.devices.gpu.layout import MOST_ELEMENTS, has_whole_vectors, stored_size
 from singa.engine.devices.gpu.lowering import LOWERINGS
+from singa.engine.devices.gpu.merging import merge_formulas
 from singa.engine.devices.gpu.ops import MaxPoolGradientOf, MaxPoolThen, NormalizeBoth, NormalizeGradientThrough
+from singa.engine.devices.gpu.unfolding import unfold_thin_inputs
 from singa.engine.errors import UserError
 from singa.engine.graph.core import Graph, Node, Value
 from singa.engine.graph.expression import RELU, Expression, operand, operands_of
@@ -21,18 +23,27 @@ from singa.engine.graph.ops.shape import Repack
 from singa.engine.graph.pooled_norm import fuse_pooled_norms
 from singa.engine.graph.schedule import prune
 
-MOST_ELEMENTS = 2**31 - 2**16
-"""Kernels count in int32, and the last group's threads count a little past the end."""
+FUSIONS: tuple[Optimization, ...] = (
+    "merged_formulas", "shortcut_norm", "pooling_formulas", "pooled_norm", "softmax_casts", "maskless_relu",
+)  # fmt: skip
 
 
-def optimize(graph: Graph, device: str) -> Graph:
+def optimize(graph: Graph, device: str, uses: Callable[[Optimization], bool]) -> Graph:
     graph = graph.with_nodes(new for node in graph.nodes for new in _with_whole_vectors(node))
     for node in graph.nodes:
         _check(node, device)
-    graph = fuse_pooled_norms(_softmax_before_casts(graph))
-    for rule in (_cast_in_softmax_gradient, _normalize_skip, _fold_into_pooling):
-        graph = apply_rule(graph, rule, ())
-    return _without_masks(graph)
+    passes: dict[Optimization, Callable[[Graph], Graph]] = {
+        "softmax_casts": lambda graph: apply_rule(_softmax_before_casts(graph), _cast_in_softmax_gradient, ()),
+        "pooled_norm": fuse_pooled_norms,
+        "shortcut_norm": lambda graph: apply_rule(graph, _normalize_skip, ()),
+        "pooling_formulas": lambda graph: apply_rule(graph, _fold_into_pooling, ()),
+        "maskless_relu": _without_masks,
+        "unfolding": unfold_thin_inputs,
+        "merged_formulas": merge_formulas,
+    }
+    for name, apply in passes.items():
+        graph = apply(graph) if uses(name) else graph
+    return graph
 
 
 def _stores_and_tables(node: Node) -> Sequence[Value]:

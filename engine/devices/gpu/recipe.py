@@ -62,7 +62,8 @@ Argument = Value | float | None
 
 @dataclass(frozen=True)
 class Call:
-    path: str
+    name: str
+    """FILE.KERNEL."""
     groups: int
     arguments: Mapping[str, Argument]
     macros: Mapping[str, object]
@@ -71,12 +72,7 @@ class Call:
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:
-        return parameters_of(self.path, self.operands)
-
-    @property
-    def values(self) -> list[Value]:
-        given = [*self.arguments.values(), *(entry for row in (self.jobs.rows if self.jobs else ()) for entry in row)]
-        return [one for one in given if isinstance(one, Value)]
+        return parameters_of(self.name, self.operands)
 
     def kernel(self, hardware: Hardware) -> Kernel:
         macros, constants = dict(self.macros), {}
@@ -87,7 +83,7 @@ class Call:
                 macros[f"{parameter.name}_given"] = int(given is not None)
             elif parameter.kind == "FIXED" and hardware.is_gpu:
                 constants[parameter.name] = given
-        return make_kernel(self.path, self.operands, macros, constants)
+        return make_kernel(self.name, self.operands, macros, constants)
 
 
 @dataclass

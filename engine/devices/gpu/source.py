@@ -50,7 +50,7 @@ def _definition(path: str, operands: str) -> tuple[str, tuple[Parameter, ...]]:
     (found,) = (match for match in _KERNEL.finditer(text) if match[1] == name)
     signature = found[2].replace("OPERANDS", operands)
     parameters = tuple(Parameter(*match) for match in _PARAMETER.findall(signature))
-    return f"{_KERNEL.sub('', text)}KERNEL {name}({signature}) {{\n  BEGIN\n{found[3]}", parameters
+    return f"{_KERNEL.sub('', text)}KERNEL {name}({signature}) {{\n{found[3]}", parameters
 
 
 def parameters_of(path: str, operands: str) -> tuple[Parameter, ...]:

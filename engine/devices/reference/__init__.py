@@ -23,7 +23,7 @@ class ReferenceDevice(Device):
         if precision == "tf32":
             raise UserError("tf32 needs an NVIDIA GPU. Use float32 on this device.", ("precision",))
         self.precision = "float32" if precision == "auto" else precision
-        self.description = f"NumPy {np.__version__}"
+        self.description = self.setup = f"NumPy {np.__version__}"
         self._double = double
 
     def optimize(self, graph: Graph) -> Graph:

@@ -3,36 +3,42 @@
 Device memory is host memory. The kernels' CUDA source is compiled as C++ for the host, and convolutions are NumPy.
 """
 
+import importlib
 import shutil
 import sys
+from contextlib import suppress
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 from gpu.mock_cuda.cudnn import Cudnn
 from gpu.mock_cuda.cupy import Cuda
-from gpu.mock_cuda.kernels import DriverLibrary
 
-from singa.engine.devices.gpu.cuda.driver import Driver
+from singa.engine.devices.gpu.cuda import libraries
+from singa.engine.selfcheck import serving, trials
 
-
-def checked_launch(driver, function, groups, arguments, *rest, launch=Driver.launch):
-    """The library gets only bytes, so the arguments' types are checked before it."""
-    assert all(isinstance(argument, np.generic) for argument in arguments)
-    assert "".join(argument.dtype.char for argument in arguments) == function.library.signature().decode()
-    launch(driver, function, groups, arguments, *rest)
+USERS = [
+    *(f"singa.engine.devices.gpu.cuda.{name}" for name in ("compiler", "copies", "device", "plans", "streams")),
+    "singa.engine.cluster.nccl_link",
+]
 
 
 def install(patch, capabilities=(90,), driver=12080):
-    """Returns the two mocks, whose attributes tests may set and inspect."""
+    """Returns the two mocks, whose attributes tests may set and inspect. Checks run in this process, to find them."""
     if not shutil.which("c++") or sys.platform != "linux":
         pytest.skip("The mock GPU needs Linux and a C++ compiler")
+    with suppress(Exception):  # Where there is a real GPU, later tests must find its libraries behind the mock.
+        libraries.load_libraries()
+        list(map(importlib.import_module, USERS))
     cuda = Cuda(capabilities)
-    mocks = SimpleNamespace(cuda=cuda, cudnn=Cudnn(cuda), driver=DriverLibrary(cuda, driver))
-    patch.setitem(sys.modules, "cupy", SimpleNamespace(cuda=cuda))
-    patch.setitem(sys.modules, "cudnn", mocks.cudnn)
+    modules = {"cupy": SimpleNamespace(cuda=cuda, __version__="14.2.0"), "cudnn": Cudnn(cuda)}
+    for name, module in modules.items():
+        patch.setitem(sys.modules, name, module)
+    for user in map(importlib.import_module, USERS):
+        for name in modules.keys() & vars(user):
+            patch.setattr(user, name, modules[name])
     patch.setenv("CUDNN_FRONTEND_CUDART_LIB_NAME", "")  # So that what the device sets is undone.
     patch.delenv("CUDNN_FRONTEND_CUDART_LIB_NAME")
-    patch.setattr("singa.engine.devices.gpu.cuda.driver.open_library", lambda: mocks.driver)
-    patch.setattr(Driver, "launch", checked_launch)
-    return mocks
+    patch.setattr(libraries, "driver_version", lambda: driver)
+    patch.setattr(libraries, "load_from_wheel", lambda name: None)
+    patch.setattr(trials.TrialRunner, "run", lambda _, trial: serving.run_trial(trial, lambda _: None))
+    return SimpleNamespace(cuda=cuda, cudnn=modules["cudnn"])

@@ -2,6 +2,7 @@
 
 import ctypes
 from collections import namedtuple
+from enum import StrEnum
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,17 +10,24 @@ import numpy as np
 from singa.engine.devices.storage import decode, encode, storage_type
 
 Plan = namedtuple("Plan", "notes workspace milliseconds")
-PLANS = [
-    Plan({"RUNTIME_COMPILATION"}, 0, 1),
-    Plan(set(), 1 << 30, 1),
-    Plan({"TENSOR_CORE", "NONDETERMINISTIC"}, 1000, 3),
-    Plan({"TENSOR_CORE"}, 5000, 2),
-    Plan(set(), 0, 9),
-]
+COMPILING = Plan({"RUNTIME_COMPILATION"}, 0, 1)
+HUGE = Plan(set(), 1 << 30, 1)
+QUICK_BUT_VARYING = Plan({"TENSOR_CORE", "NONDETERMINISTIC"}, 1000, 3)
+QUICKEST = Plan({"TENSOR_CORE"}, 5000, 2)
+PLAIN = Plan(set(), 0, 9)
+
+
+def usual_offer(graph):
+    """The kinds of plan that the real planner has. tests/nvidia holds this against it."""
+    if graph.biases and graph.biases.data_type != graph.dtype:
+        return [COMPILING]
+    if graph.tensors["w"].dim[1] == 1:
+        return [HUGE, PLAIN] if graph.kind != "w" else [COMPILING, COMPILING, HUGE, PLAIN]
+    return [HUGE, QUICK_BUT_VARYING, QUICKEST, PLAIN] if graph.kind == "w" else [HUGE, QUICKEST, PLAIN]
 
 
 def names(text):
-    return SimpleNamespace(**{name: name for name in text.split()})
+    return StrEnum("Names", {name: name for name in text.split()})
 
 
 class NotSupported(Exception):
@@ -43,9 +51,9 @@ class Tensor:
 
 
 class Graph:
-    def __init__(self, cudnn, io_data_type, intermediate_data_type, compute_data_type, handle):
+    def __init__(self, io_data_type, intermediate_data_type, compute_data_type, handle):
         assert intermediate_data_type == compute_data_type == "float32"
-        self.cudnn, self.dtype, self.biases, self.rectifies = cudnn, io_data_type, None, False
+        self.dtype, self.biases, self.rectifies = io_data_type, None, False
         self.plans, self.barred, self.built = None, set(), set()
 
     def tensor(self, dim, stride, data_type):
@@ -112,17 +120,24 @@ class Graph:
         if index in self.barred:
             raise ValueError(f"plan {index} is excluded")
         self.built.add(index)
+        self.cudnn.built.append(self.plans[index])
+
+    def get_behavior_notes_for_plan_at_index(self, index):
+        return list(self.plans[index].notes & {"RUNTIME_COMPILATION"})
+
+    def get_plan_name_at_index(self, index):
+        return f"eng{index}"
 
     def get_workspace_size_plan_at_index(self, index):
         return self.plans[index].workspace
 
-    def execute_plan_at_index(self, pointers, workspace, index, handle):
+    def execute_plan_at_index(self, tensor_dict, workspace, index, handle):
         cuda, plan = self.cudnn.cuda, self.plans[index]
-        if index in self.cudnn.failing:
+        if plan in self.cudnn.failing:
             raise RuntimeError("CUDNN_STATUS_EXECUTION_FAILED")
         assert index in self.built and (not plan.workspace or cuda.holds(workspace, plan.workspace))
         tensors = {**self.tensors, self.kind: self.result} | ({"bias": self.biases} if self.biases else {})
-        views = {name: tensor.view(cuda, pointers) for name, tensor in tensors.items()}
+        views = {name: tensor.view(cuda, tensor_dict) for name, tensor in tensors.items()}
 
         def run():
             ctypes.memset(workspace, 0xFF, plan.workspace)
@@ -133,7 +148,7 @@ class Graph:
                 result = self._compute(arrays["x"], arrays["w"], arrays["y"]) + arrays.get("bias", 0)
             views[self.kind][...] = encode(np.maximum(result, 0) if self.rectifies else result, self.result.data_type)
             cuda.clock += plan.milliseconds
-            self.cudnn.runs.append((self, index))
+            self.cudnn.runs.append((self, plan))
 
         cuda.streams[handle.stream].enqueue(run)
 
@@ -158,7 +173,13 @@ class Graph:
         return parts[self.kind].reshape((w if self.kind == "w" else y).shape)
 
 
+class Handle:
+    stream = None
+
+
 class Cudnn:
+    __version__ = "1.28.0"
+    Handle, Tensor = Handle, Tensor
     cudnnGraphNotSupportedError = NotSupported
     data_type = SimpleNamespace(FLOAT="float32", HALF="float16", BFLOAT16="bfloat16")
     heur_mode = names("A FALLBACK")
@@ -166,19 +187,16 @@ class Cudnn:
     numerical_note = names("TENSOR_CORE DOWN_CONVERT_INPUTS REDUCED_PRECISION_REDUCTION NONDETERMINISTIC WINOGRAD")
 
     def __init__(self, cuda):
-        self.cuda, self.version, self.runs, self.failing = cuda, 91900, [], set()
-
-    def offer(self, graph):
-        return PLANS
+        self.cuda, self.version, self.runs, self.failing = cuda, 91900, [], []
+        self.offer, self.built = usual_offer, []
+        self.pygraph = type("pygraph", (Graph,), {"cudnn": self})
 
     def backend_version(self):
         return self.version
 
     def create_handle(self):
-        return SimpleNamespace(stream=None)
+        return Handle()
 
     def set_stream(self, handle, stream):
+        assert handle.stream is None, "a handle's scratch memory serves one stream"
         handle.stream = stream
-
-    def pygraph(self, **settings):
-        return Graph(self, **settings)

@@ -8,7 +8,7 @@ import weakref
 from types import SimpleNamespace
 
 import numpy as np
-from gpu.mock_cuda.kernels import Module, Nvrtc
+from gpu.mock_cuda.kernels import Function, Module, Nvrtc
 
 
 class CUDARuntimeError(RuntimeError):
@@ -53,10 +53,23 @@ class Event:
         self.task.finish()
 
 
+class Graph:
+    def __init__(self, cuda, actions):
+        self.cuda, self.actions = cuda, actions
+
+    def upload(self, stream):
+        pass
+
+    def launch(self, stream):
+        self.cuda.graph_launches += 1
+        stream.enqueue(lambda: [action() for action in self.actions])
+
+
 class Stream:
-    def __init__(self, cuda):
-        self.cuda, self.ptr, self.last, self.capture = cuda, 1 + len(cuda.streams), None, None
-        cuda.streams[self.ptr] = self
+    def __init__(self, non_blocking):
+        assert non_blocking and self.cuda.current is not None
+        self.ptr, self.last, self.capture = 1 + len(self.cuda.streams), None, None
+        self.cuda.streams[self.ptr] = self
 
     @property
     def done(self):
@@ -67,8 +80,8 @@ class Stream:
         self.last = Task(action, [self.last, other], self.capture)
         return self.last
 
-    def launch_host_func(self, callback, argument):
-        self.enqueue(lambda: callback(argument))
+    def launch_host_func(self, callback, arg):
+        self.enqueue(lambda: callback(arg))
 
     def record(self, event):
         event.task = self.enqueue(lambda: setattr(event, "time", self.cuda.clock))
@@ -93,30 +106,38 @@ class Stream:
 
     def end_capture(self):
         actions = self.enqueue(lambda: None).pending()
+        is_joined = all(stream.last.done for stream in self.capture)
         for stream, before in self.capture.items():
-            assert stream.last.done, "a stream never joined the capture again"
             stream.last, stream.capture = before, None
         self.cuda.is_capturing = False
+        if not is_joined:
+            raise CUDARuntimeError("cudaErrorStreamCaptureUnjoined: capturing stream has unjoined work")
+        return Graph(self.cuda, actions)
 
-        def launch(stream):
-            self.cuda.graph_launches += 1
-            stream.enqueue(lambda: [action() for action in actions])
 
-        return SimpleNamespace(launch=launch, upload=lambda stream: None)
+def allocate(owner, size, blocks):
+    """Memory starts as NaNs."""
+    content = np.full(size + 511, 0xFF, np.uint8)
+    pointer = -(-content.ctypes.data // 256) * 256
+    blocks[pointer] = size
+    weakref.finalize(owner, owner.cuda.free, blocks, pointer, content).atexit = False
+    return pointer
 
 
 class Memory:
-    """Starts as NaNs."""
+    def __init__(self, size):
+        if size > self.cuda.memGetInfo()[0]:
+            raise CUDARuntimeError("cudaErrorMemoryAllocation: out of memory")
+        self.ptr = allocate(self, size, self.cuda.blocks)
 
-    def __init__(self, cuda, size, blocks):
-        content = np.full(size + 511, 0xFF, np.uint8)
-        self.ptr = -(-content.ctypes.data // 256) * 256
-        blocks[self.ptr] = size
-        weakref.finalize(self, cuda.free, blocks, self.ptr, content).atexit = False
+
+class PinnedMemory:
+    def __init__(self, size):
+        self.ptr = allocate(self, size, self.cuda.pinned)
 
 
 class Cuda:
-    Event, Module = Event, Module
+    Event, Module, Function, Graph = Event, Module, Function, Graph
     driver = SimpleNamespace(CUDADriverError=CUDADriverError)
     CUDARuntimeError = CUDARuntimeError
     memcpyHostToDevice, memcpyDeviceToHost, memcpyDeviceToDevice = 1, 2, 3
@@ -127,18 +148,9 @@ class Cuda:
         self.streams, self.blocks, self.pinned, self.copies = {}, {}, {}, []
         self.is_capturing, self.clock, self.synchronizations, self.graph_launches = False, 0, 0, 0
         self._freed = []
-
-    def Stream(self, non_blocking):
-        assert non_blocking and self.current is not None
-        return Stream(self)
-
-    def Memory(self, size):
-        if size > self.memGetInfo()[0]:
-            raise CUDARuntimeError("cudaErrorMemoryAllocation: out of memory")
-        return Memory(self, size, self.blocks)
-
-    def PinnedMemory(self, size):
-        return Memory(self, size, self.pinned)
+        self.Stream, self.Memory, self.PinnedMemory = (
+            type(kind.__name__, (kind,), {"cuda": self}) for kind in (Stream, Memory, PinnedMemory)
+        )
 
     def free(self, blocks, pointer, content):
         """Keeps the bytes for work that is under way, and lets no new work reach them."""
@@ -164,6 +176,9 @@ class Cuda:
         major, minor = divmod(self.capabilities[number], 10)
         sizes = {"multiProcessorCount": 3, "totalGlobalMem": self.memory_bytes}
         return {"name": b"Mock %d" % self.capabilities[number], "major": major, "minor": minor} | sizes
+
+    def deviceGetPCIBusId(self, number):
+        return f"0000:0{number}:00.0"
 
     def setDevice(self, number):
         self.current = number

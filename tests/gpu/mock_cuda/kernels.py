@@ -6,7 +6,8 @@ import re
 import subprocess
 import tempfile
 from pathlib import Path
-from types import SimpleNamespace
+
+import numpy as np
 
 # What the two PTX instructions mean. Without __CUDA_ARCH__ the source uses no other.
 INSTRUCTIONS = {
@@ -16,7 +17,6 @@ INSTRUCTIONS = {
 FLAGS = ["-std=c++17", "-w", "-shared", "-fPIC", "-fno-builtin", "-fno-strict-aliasing", "-fno-exceptions", "-pipe"]
 # A misaligned wide load, an index past an array or an int that overflows ends the process.
 CHECKS = ["-fsanitize=alignment,bounds,signed-integer-overflow", "-fsanitize-undefined-trap-on-error"]
-FUNCTIONS = {}
 
 
 class Nvrtc:
@@ -73,25 +73,16 @@ class Module:
 
     def get_function(self, name):
         assert hasattr(self.library, name)
-
-        function = SimpleNamespace(library=self.library, ptr=len(FUNCTIONS) + 1)
-        FUNCTIONS[function.ptr] = function
-        return function
+        return Function(self.library)
 
 
-class DriverLibrary:
-    def __init__(self, cuda, version):
-        self.cuda, self.version, self.early_launches = cuda, version, 0
+class Function:
+    def __init__(self, library):
+        self.library = library
 
-    def cuDriverGetVersion(self, version):
-        version[0] = self.version
-
-    def cuLaunchKernelEx(self, pointer, function, addresses, extra):
-        configuration, library = pointer[0], FUNCTIONS[function.value].library
-        groups, *rest = configuration.grid
-        assert 0 < groups < 2**31 and [*rest, *configuration.block] == [1, 1, 256, 1, 1]
-        assert len(addresses) == len(library.signature())
-        slots = b"".join(ctypes.string_at(address, 8) for address in addresses)
-        self.early_launches += configuration.attribute_count
-        self.cuda.streams[configuration.stream].enqueue(lambda: library.launch(groups, slots))
-        return 0
+    def __call__(self, grid, block, args, stream):
+        (groups,), library = grid, self.library
+        assert 0 < groups < 2**31 and block == (256,) and all(isinstance(one, np.generic) for one in args)
+        assert "".join(one.dtype.char for one in args) == library.signature().decode()
+        slots = b"".join(one.tobytes().ljust(8) for one in args)
+        stream.enqueue(lambda: library.launch(groups, slots))

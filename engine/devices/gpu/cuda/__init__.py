@@ -1,27 +1,30 @@
-"""The `cuda` device: the shared kernels through NVRTC, cuDNN for convolutions, and one CUDA graph a step."""
+"""The `cuda` device: the shared kernels through NVRTC, cuDNN for convolutions, and one CUDA graph a step.
+
+The modules that import `cupy` or `cudnn` are loaded only after `load_libraries`.
+"""
 
 from singa.engine.devices.base import Device, DeviceOptions, DeviceReport
-from singa.engine.devices.gpu.cuda.device import CudaDevice, StreamLaunch
-from singa.engine.devices.gpu.cuda.discovery import find_gpus, load_libraries
+from singa.engine.devices.gpu.cuda.cards import find_cards
+from singa.engine.devices.gpu.cuda.libraries import load_libraries
 from singa.engine.errors import UserError
-
-__all__ = ["CudaDevice", "StreamLaunch", "open_device", "report"]
 
 
 def open_device(number: int, options: DeviceOptions) -> Device:
-    libraries = load_libraries()
-    gpus = find_gpus(libraries)
-    if number >= len(gpus):
-        names = ", ".join(gpu.name for gpu in gpus)
+    versions, cards = load_libraries(), find_cards()
+    if number >= len(cards):
+        names = ", ".join(card.name for card in cards)
         raise UserError(f"There is no cuda:{number}. This machine has {names}.", ("device",))
-    if shortcoming := gpus[number].shortcoming:
+    if shortcoming := cards[number].shortcoming:
         raise UserError(shortcoming, ("device",))
-    return CudaDevice(libraries, gpus[number], options)
+    from singa.engine.devices.gpu.cuda.device import CudaDevice
+
+    return CudaDevice(versions, cards[number], options)
 
 
 def report() -> list[DeviceReport]:
     try:
-        gpus = find_gpus(load_libraries())
+        load_libraries()
+        cards = find_cards()
     except UserError as error:
         return [DeviceReport("cuda", False, str(error))]
-    return [DeviceReport(gpu.name, not gpu.shortcoming, gpu.shortcoming or gpu.summary) for gpu in gpus]
+    return [DeviceReport(card.name, not card.shortcoming, card.shortcoming or card.summary) for card in cards]

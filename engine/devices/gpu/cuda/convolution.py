@@ -23,12 +23,12 @@ FindPlans = Callable[[Problem], Plans | None]
 class CudnnCall:
     plans: Plans
     tensors: Mapping[int, Value]
-    result: Value
+    result: int
     workspace: Value
 
     @property
-    def values(self) -> list[Value]:
-        return [*self.tensors.values(), self.workspace]
+    def name(self) -> str:
+        return f"cuDNN {self.plans.name}"
 
 
 Step = Call | CudnnCall
@@ -43,7 +43,7 @@ class CudaRecipe(Recipe):
 
     def add_plans(self, plans: Plans, tensors: Mapping[int, Value], result: int) -> None:
         workspace = self.reserve(Value((plans.workspace_bytes,), "uint8"))
-        self.add(CudnnCall(plans, tensors, tensors[result], workspace))
+        self.add(CudnnCall(plans, tensors, result, workspace))
 
 
 def _stored_nhwc(value: Value) -> Shape:
@@ -69,11 +69,12 @@ def lower_forward(op: Convolution, node: Node, recipe: CudaRecipe, find: FindPla
     bias, result = node.inputs[2], node.output()
     tensors = {X: node.input(0), FILTER: node.input(1), Y: result}
     problem = _problem(Y, tensors, op.window)
-    if (
-        problem is not None
-        and bias is not None
-        and _lower_fused(replace(problem, relu=op.relu), tensors, bias, recipe, find)
-    ):
+    # cuDNN's fused kernels for groups are general ones, which it ranks far below its bare depthwise kernels.
+    if problem and problem.groups == 1 and bias and (fused := find(replace(problem, bias=True, relu=op.relu))):
+        narrow = bias if bias.dtype == result.dtype else recipe.reserve(bias.like(result.dtype))
+        if narrow is not bias:
+            _apply(recipe, operand(0), [bias], narrow)
+        recipe.add_plans(fused, {**tensors, BIAS: narrow}, Y)
         return
     plans = find(problem) if problem else None
     if plans is None:
@@ -83,20 +84,6 @@ def lower_forward(op: Convolution, node: Node, recipe: CudaRecipe, find: FindPla
     if bias is not None or op.relu:
         total = operand(0) if bias is None else operand(0) + operand(1)
         _apply(recipe, maximum(total, 0) if op.relu else total, [result, *node.reads[2:]], result)
-
-
-def _lower_fused(
-    problem: Problem, tensors: Mapping[int, Value], bias: Value, recipe: CudaRecipe, find: FindPlans
-) -> bool:
-    """cuDNN's ready-made kernels may want the bias in the activations' type."""
-    for dtype in dict.fromkeys([bias.dtype, problem.dtype]):
-        if (plans := find(replace(problem, bias=dtype))) is not None:
-            given = bias if dtype == bias.dtype else recipe.reserve(bias.like(dtype))
-            if given is not bias:
-                _apply(recipe, operand(0), [bias], given)
-            recipe.add_plans(plans, {**tensors, BIAS: given}, Y)
-            return True
-    return False
 
 
 def lower_backward(op: ConvolutionGradient, node: Node, recipe: CudaRecipe, find: FindPlans) -> None:

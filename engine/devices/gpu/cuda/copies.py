@@ -3,8 +3,9 @@
 import ctypes
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
+import cupy
 import numpy as np
 
 from singa.engine.arrays import Array
@@ -21,49 +22,52 @@ LEAST_STAGED_BYTES = 256 << 10
 @dataclass(eq=False)
 class _Slot:
     size: int
-    pinned: Any
-    staging: Any = None
+    pinned: cupy.cuda.PinnedMemory
+    emptied: cupy.cuda.Event
+    """After it, the slot may be used again."""
+    staging: cupy.cuda.Memory | None = None
     """As much memory on the GPU, once it is needed."""
-    emptied: Any = None
-    """The event after which both may be used again."""
 
 
 class Copies:
     """Bytes go through pinned slots. While steps run, a second stream brings uploads to staging memory on the GPU,
     so that only a quick copy within the GPU has to wait for those steps."""
 
-    def __init__(self, cuda: Any, stream: Any) -> None:
-        self._cuda, self._stream, self._copy_stream = cuda, stream, cuda.Stream(non_blocking=True)
+    def __init__(self, stream: cupy.cuda.Stream) -> None:
+        self._stream = stream
         self._slots: list[_Slot] = []
         """Those that will be free soonest come first."""
 
-    def send(self, target: int, content: Array, has_steps: bool) -> None:
-        runtime, stream = self._cuda.runtime, self._stream
-        is_staged = has_steps and content.nbytes >= LEAST_STAGED_BYTES and not stream.done
+    @cached_property
+    def _copy_stream(self) -> cupy.cuda.Stream:
+        return cupy.cuda.Stream(non_blocking=True)
+
+    def send(self, target: int, content: Array, may_stage: bool) -> None:
+        runtime, stream = cupy.cuda.runtime, self._stream
+        is_staged = may_stage and content.nbytes >= LEAST_STAGED_BYTES
         for start in range(0, content.nbytes, LARGEST_SLOT):
             piece = content[start : start + LARGEST_SLOT]
             slot, size = self._free_slot(piece.nbytes), piece.nbytes
             ctypes.memmove(slot.pinned.ptr, piece.ctypes.data, size)
-            if is_staged and self._has_staging(slot):
-                staging = slot.staging.ptr
+            if is_staged and (staging := _staging_address(slot)):
                 runtime.memcpyAsync(staging, slot.pinned.ptr, size, runtime.memcpyHostToDevice, self._copy_stream.ptr)
-                stream.wait_event(mark(self._cuda, self._copy_stream))
+                stream.wait_event(mark(self._copy_stream))
                 runtime.memcpyAsync(target + start, staging, size, runtime.memcpyDeviceToDevice, stream.ptr)
             else:
                 runtime.memcpyAsync(target + start, slot.pinned.ptr, size, runtime.memcpyHostToDevice, stream.ptr)
-            slot.emptied = mark(self._cuda, stream)
+            slot.emptied = mark(stream)
             self._slots.append(slot)
 
     def fetch(self, source: int, size: int) -> Reading:
         """More than a slot holds is waited for at once."""
-        runtime, stream, content = self._cuda.runtime, self._stream, np.empty(size, np.uint8)
+        runtime, stream, content = cupy.cuda.runtime, self._stream, np.empty(size, np.uint8)
         if size > LARGEST_SLOT:
             runtime.memcpyAsync(content.ctypes.data, source, size, runtime.memcpyDeviceToHost, stream.ptr)
             stream.synchronize()
             return Reading(lambda: True, lambda: content)
         slot = self._free_slot(size)
         runtime.memcpyAsync(slot.pinned.ptr, source, size, runtime.memcpyDeviceToHost, stream.ptr)
-        slot.emptied = arrival = mark(self._cuda, stream)
+        slot.emptied = arrival = mark(stream)
 
         def result() -> Array:
             arrival.synchronize()
@@ -79,13 +83,14 @@ class Copies:
         oldest = next((slot for slot in self._slots if slot.size == size), None)
         has_room = sum(slot.size for slot in self._slots) + size <= MOST_PINNED_BYTES
         if oldest is None or (has_room and not oldest.emptied.done):
-            return _Slot(size, self._cuda.PinnedMemory(size))
+            return _Slot(size, cupy.cuda.PinnedMemory(size), mark(self._stream))
         oldest.emptied.synchronize()
         self._slots.remove(oldest)
         return oldest
 
-    def _has_staging(self, slot: _Slot) -> bool:
-        if slot.staging is None:
-            with suppress(self._cuda.runtime.CUDARuntimeError):  # A full GPU takes the direct way.
-                slot.staging = self._cuda.Memory(slot.size)
-        return slot.staging is not None
+
+def _staging_address(slot: _Slot) -> int | None:
+    if slot.staging is None:
+        with suppress(cupy.cuda.runtime.CUDARuntimeError):  # A full GPU takes the direct way.
+            slot.staging = cupy.cuda.Memory(slot.size)
+    return None if slot.staging is None else int(slot.staging.ptr)

@@ -22,13 +22,6 @@ typedef long long Wide;
 #define as_float __uint_as_float
 #define mul_hi __umulhi
 
-// Comes first in every kernel. A Hopper GPU may start a kernel before those that it follows have finished.
-#if __CUDA_ARCH__ >= 900
-#define BEGIN asm volatile("griddepcontrol.wait;" ::: "memory");
-#else
-#define BEGIN
-#endif
-
 // What OpenCL's float8 has built in.
 struct Vector { float lane[8]; };
 #define LANE(vector, k) (vector).lane[k]

@@ -17,7 +17,6 @@ typedef long Wide;
 #define AT(name) (name + name##_offset)
 #define BIND(name, address) __global uchar* name = address; const ulong name##_offset = 0
 #define ZEROS(type) (type)(0)
-#define BEGIN
 
 typedef float8 Vector;
 #define LANE(vector, k) ((float*)&(vector))[k]

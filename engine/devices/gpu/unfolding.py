@@ -3,9 +3,8 @@ channels, so nearly all their work would be on padding. Laying neighbouring pixe
 
 from dataclasses import replace
 
-from singa.engine.devices.gpu.layout import stored_size
+from singa.engine.devices.gpu.layout import MOST_ELEMENTS, stored_size
 from singa.engine.devices.gpu.ops import Unfold
-from singa.engine.devices.gpu.passes import MOST_ELEMENTS
 from singa.engine.graph.core import Graph, Node, Value
 from singa.engine.graph.ops.convolution import Convolution, ConvolutionGradient
 from singa.engine.graph.ops.shape import Repack
