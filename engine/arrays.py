@@ -12,10 +12,10 @@ Weights = Mapping[str, Array]
 
 
 def channels_first(shape: Shape) -> Shape:
-    """One sample's shape as users see it: (H, W, C) becomes (C, H, W), and a vector stays."""
-    return (shape[-1], *shape[:-1])
+    """One sample's shape as users see it: (H, W, C) becomes (C, H, W), and any other stays."""
+    return (shape[-1], *shape[:-1]) if len(shape) == 3 else shape
 
 
 def channels_last(shape: Shape) -> Shape:
-    """One sample's shape as the engine keeps it: (C, H, W) becomes (H, W, C), and a vector stays."""
-    return (*shape[1:], shape[0])
+    """One sample's shape as the engine keeps it: (C, H, W) becomes (H, W, C), and any other stays."""
+    return (*shape[1:], shape[0]) if len(shape) == 3 else shape

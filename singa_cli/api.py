@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from singa.engine.errors import RunError, SingaError, UserError
-from singa.engine.graph import expression as maths
+from singa.engine.graph import maths
 from singa.engine.graph.core import Graph, Value
 from singa.engine.graph.expression import Expression
 from singa.engine.graph.ops.elementwise import elementwise

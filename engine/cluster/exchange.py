@@ -9,7 +9,8 @@ from singa.engine.errors import UserError
 from singa.engine.graph.core import DataType, Graph, Value
 from singa.engine.graph.expression import sqrt
 from singa.engine.graph.ops.batch_norm import SumOverWorkers
-from singa.engine.graph.ops.elementwise import Formulas, assign, cast, elementwise, sum_of_squares
+from singa.engine.graph.ops.elementwise import Formulas, assign, cast, elementwise
+from singa.engine.graph.ops.reduction import sum_of_squares
 from singa.engine.graph.schedule import run_early
 from singa.engine.parameters import Parameter
 

@@ -8,11 +8,12 @@ from typing import Any, Literal
 
 from singa.engine.arrays import Array
 from singa.engine.graph.core import ITEM_BYTES, DataType, Graph, Node, Op, Value
+from singa.engine.graph.ops.shape import Reshape
 
 Precision = Literal["float32", "tf32", "bfloat16", "float16"]
 
 Optimization = Literal[
-    "queueing", "capture", "cudnn", "unfolding", "staged_uploads",
+    "queueing", "capture", "cudnn", "cublas", "unfolding", "staged_uploads",
     "merged_formulas", "shortcut_norm", "pooling_formulas", "pooled_norm", "softmax_casts", "maskless_relu",
     "threads", "winograd",
 ]  # fmt: skip
@@ -100,6 +101,10 @@ class Device(ABC):
     def storage_bytes(self, value: Value) -> int:
         """With any padding. Except for filters, each index of a table's first axis takes an equal share."""
         return value.size * ITEM_BYTES[value.dtype]
+
+    def is_view(self, node: Node) -> bool:
+        """Whether the node only gives its input's memory another shape, and so needs no launch."""
+        return isinstance(node.op, Reshape) and not any(value.persistent for value in node.values)
 
     def scratch_bytes(self, node: Node) -> int:
         """Working space that the node has to itself while it runs. It starts with arbitrary content."""

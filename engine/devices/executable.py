@@ -16,9 +16,9 @@ Key = TypeVar("Key", bound=Hashable)
 
 def _plan_memory(device: Device, nodes: Sequence[Node]) -> MemoryPlan:
     def scratch_bytes(node: Node) -> int:
-        return 0 if isinstance(node.op, SelfLowering) else device.scratch_bytes(node)
+        return 0 if isinstance(node.op, SelfLowering) or device.is_view(node) else device.scratch_bytes(node)
 
-    return plan_memory(nodes, device.storage_bytes, scratch_bytes)
+    return plan_memory(nodes, device.storage_bytes, scratch_bytes, device.is_view)
 
 
 class Plan(Generic[Key]):
@@ -71,6 +71,8 @@ class Executable(Generic[Key]):
         device, memory, buffers = self.device, self.plan.memory[key], self.places[key]
         launches = []
         for node in self.plan.graphs[key].nodes:
+            if device.is_view(node):
+                continue
             if isinstance(node.op, SelfLowering):
                 launches.append((node, node.op.lower(node, buffers)))
                 continue
@@ -91,7 +93,7 @@ class Executable(Generic[Key]):
         """Fills a persistent value, or its first rows. One that no graph uses is passed over."""
         if value in self.buffers:
             buffer = self.buffers[value]
-            self.device.write(buffer if len(array) == value.shape[0] else buffer.rows(0, len(array)), array)
+            self.device.write(buffer if array.size == value.size else buffer.rows(0, len(array)), array)
 
     def read(self, value: Value) -> Array:
         return self.device.read(self.buffers[value])

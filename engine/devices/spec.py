@@ -15,6 +15,8 @@ class GpuSpec(Spec):
     """On CUDA, replay a step as one graph."""
     cudnn: bool | None = None
     """On CUDA, convolve with cuDNN instead of our own, much slower kernel."""
+    cublas: bool | None = None
+    """On CUDA, multiply matrices with cuBLAS instead of our own, much slower kernel."""
     merged_formulas: bool | None = None
     """Run independent formulas, such as every weight's update, in one launch."""
     shortcut_norm: bool | None = None

@@ -26,7 +26,8 @@ def differentiate(graph: Graph, output: Value, seed: Value, variables: Iterable[
             continue
         graph.label = node.label
         wanted = [value in varying for value in node.inputs]
-        parts = node.op.gradient(graph, node, gradients.pop(result), wanted)
+        with graph.active():
+            parts = node.op.gradient(graph, node, gradients.pop(result), wanted)
         for value, want, part in zip(node.inputs, wanted, parts, strict=True):
             if value is None or part is None or not want:
                 continue

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
 from singa.engine.arrays import Array, Shape, Weights
+from singa.engine.graph.operators import Operators
 
 DataType = Literal["float32", "bfloat16", "float16", "int32", "uint16", "uint8"]
 ITEM_BYTES: dict[DataType, int] = {
@@ -17,8 +20,8 @@ ITEM_BYTES: dict[DataType, int] = {
 
 
 @dataclass(frozen=True, eq=False)
-class Value:
-    """A tensor's description. Activations are (N, H, W, C), or (N, C), which ops treat as (N, 1, 1, C)."""
+class Value(Operators):
+    """A tensor's description: of any rank, and row-major. Pictures are (N, H, W, C), and sequences (N, T, C)."""
 
     shape: Shape
     dtype: DataType = "float32"
@@ -36,7 +39,7 @@ class Value:
 
     @property
     def channels(self) -> int:
-        return self.shape[-1]
+        return self.shape[-1] if self.shape else 1
 
     @property
     def rows(self) -> int:
@@ -44,6 +47,7 @@ class Value:
 
     @property
     def nhwc(self) -> tuple[int, int, int, int]:
+        """For ops on pictures, which take (N, C) as pictures of one pixel."""
         batch, *plane, channels = self.shape
         height, width = plane or (1, 1)
         return batch, height, width, channels
@@ -63,8 +67,9 @@ Slots = Sequence[Value | None]
 
 @dataclass(frozen=True)
 class Op:
-    """What a node computes. Subclasses are frozen dataclasses of settings; devices supply the kernels.
+    """What a node computes. Subclasses are frozen dataclasses of settings.
 
+    Every device has a kernel for each direct subclass, the primitives. Any other op is a `composite.Composite`.
     Arithmetic and sums are float32 whatever the storage type.
     """
 
@@ -136,6 +141,18 @@ class Graph:
         self.sources[value] = source
         return value
 
+    def constant(self, array: Array) -> Value:
+        return self.fixed(Value(array.shape), lambda weights: array)
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        """Inside it, the operators of values and the functions of `maths` add their nodes to this graph."""
+        token = _active.set(self)
+        try:
+            yield
+        finally:
+            _active.reset(token)
+
     def with_nodes(self, nodes: Iterable[Node]) -> Graph:
         return Graph(list(nodes), dict(self.sources), self.label)
 
@@ -146,3 +163,13 @@ class Graph:
             for value in node.reads:
                 readers[value].append(node)
         return readers
+
+
+_active: ContextVar[Graph] = ContextVar("graph")
+
+
+def active_graph() -> Graph:
+    try:
+        return _active.get()
+    except LookupError:
+        raise RuntimeError("Values can be combined only while a graph is built, as in a layer's `build`.") from None

@@ -9,8 +9,8 @@ from typing import Literal
 
 Function = Literal[
     "operand", "constant",
-    "add", "subtract", "multiply", "divide", "maximum", "minimum", "greater", "where",
-    "absolute", "sqrt", "exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf",
+    "add", "subtract", "multiply", "divide", "maximum", "minimum", "greater", "equal", "where", "power",
+    "absolute", "sqrt", "exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf", "sin", "cos",
 ]  # fmt: skip
 
 
@@ -65,6 +65,28 @@ class Expression:
     def __lt__(self, other: Term) -> Expression:
         return _apply("greater", other, self)
 
+    def __ge__(self, other: Term) -> Expression:
+        return (self > other) + equal(self, other)
+
+    def __le__(self, other: Term) -> Expression:
+        return (self < other) + equal(self, other)
+
+    def __pow__(self, other: Term) -> Expression:
+        """Small whole exponents and one half are written out, as the general power is many times slower."""
+        exponent = as_expression(other)
+        number = exponent.number if exponent.function == "constant" else None
+        if number in (0.5, -0.5):
+            return sqrt(self) if number == 0.5 else 1 / sqrt(self)
+        if number is None or number not in range(-8, 9):
+            return _apply("power", self, exponent)
+        if number <= 0:
+            return 1 / self**-number if number else ONE
+        root = self ** (number // 2)
+        return root * root * (self if number % 2 else ONE)
+
+    def __rpow__(self, other: float) -> Expression:
+        return as_expression(other) ** self
+
     def __radd__(self, other: float) -> Expression:
         return as_expression(other) + self
 
@@ -109,6 +131,11 @@ def minimum(first: Term, second: Term) -> Expression:
     return _apply("minimum", first, second)
 
 
+def equal(first: Term, second: Term) -> Expression:
+    """1 where they are equal, else 0. Python's `==` compares the formulas themselves."""
+    return _apply("equal", first, second)
+
+
 def where(condition: Expression, chosen: Term, otherwise: Term) -> Expression:
     """`chosen` where the condition is not 0. The other branch's infinities and NaNs have no effect."""
     if as_expression(chosen) == as_expression(otherwise):
@@ -123,13 +150,14 @@ def _unary(function: Function) -> Callable[[Term], Expression]:
 sqrt, exp, expm1 = _unary("sqrt"), _unary("exp"), _unary("expm1")
 log, log1p = _unary("log"), _unary("log1p")
 tanh, sigmoid, erf = _unary("tanh"), _unary("sigmoid"), _unary("erf")
+sin, cos = _unary("sin"), _unary("cos")
 
 
 def sign(argument: Expression) -> Expression:
     return (argument > 0) - (argument < 0)
 
 
-def clamp(argument: Expression, low: float, high: float) -> Expression:
+def clamp(argument: Expression, low: Term, high: Term) -> Expression:
     return minimum(maximum(argument, low), high)
 
 
@@ -150,6 +178,10 @@ _DERIVATIVES: dict[Function, Callable[..., Expression]] = {
     "maximum": lambda y, a, b, da, db: where(y > b, da, db),
     "minimum": lambda y, a, b, da, db: where(y < b, da, db),
     "greater": lambda y, a, b, da, db: ZERO,
+    "equal": lambda y, a, b, da, db: ZERO,
+    "power": lambda y, a, b, da, db: da * b * a ** (b - 1) + db * where(equal(y, 0), 0, y * log(a)),
+    "sin": lambda y, x, dx: dx * cos(x),
+    "cos": lambda y, x, dx: -(dx * sin(x)),
     "where": lambda y, condition, a, b, _, da, db: where(condition, da, db),
     "absolute": lambda y, x, dx: dx * sign(x),
     "sqrt": lambda y, x, dx: dx / (2 * y),

@@ -3,16 +3,21 @@
 Each rule looks at a node and the sole reader of its result. The joined nodes take the reader's place.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Container, Sequence
 from dataclasses import replace
 
 from singa.engine.arrays import Array, Weights
-from singa.engine.graph.core import Graph, Node, Value
+from singa.engine.graph.composite import decompose
+from singa.engine.graph.core import Graph, Node, Op, Value
 from singa.engine.graph.expression import RELU, Expression, operand, operands_of, substitute
 from singa.engine.graph.ops.batch_norm import Normalize, NormalizeGradient, NormalizeSums, relu_mask
 from singa.engine.graph.ops.convolution import Convolution
 from singa.engine.graph.ops.elementwise import Elementwise, formula_node
 from singa.engine.graph.ops.pooling import MaxPool
+from singa.engine.graph.ops.product import MatMul
+from singa.engine.graph.ops.reduction import Reduce
+from singa.engine.graph.ops.shape import Permute, Reshape
+from singa.engine.graph.schedule import prune
 
 Rule = Callable[[Graph, Node, Node], Sequence[Node] | None]
 
@@ -25,14 +30,37 @@ MOST_FUSED_TERMS = 100
 
 def fuse_forward(graph: Graph, keep: Collection[Value]) -> Graph:
     """Runs before differentiation, so that fused ops bring their own fused gradients. `keep` stays computed."""
-    for rule in (_fold_scale_into_filter, _norm_epilogue, _pool_before_relu, _convolution_relu, _chain):
+    for rule in (_fold_scale_into_filter, _norm_epilogue, _pool_before_relu, _convolution_relu):
         graph = apply_rule(graph, rule, keep)
-    return graph
+    return _to_the_end(graph, _before_gradients, keep)
 
 
 def fuse_backward(graph: Graph) -> Graph:
-    """Runs on a whole step."""
-    return apply_rule(_fold_sums_into_norms(graph), _chain, ())
+    """Runs on a whole step, or on inference."""
+    return _to_the_end(_fold_sums_into_norms(graph), _join_primitives, ())
+
+
+def for_kernels(graph: Graph, kernels: Container[type[Op]]) -> Graph:
+    """With the composites that a device has no kernel for decomposed, and fused in their turn."""
+    decomposed = decompose(graph, lambda op: type(op) in kernels)
+    return graph if decomposed is graph else _to_the_end(prune(decomposed), _join_primitives, ())
+
+
+def _to_the_end(graph: Graph, rule: Rule, keep: Collection[Value]) -> Graph:
+    """A join can leave a value with one reader where it had two."""
+    while len((fused := apply_rule(graph, rule, keep)).nodes) < len(graph.nodes):
+        graph = fused
+    return fused
+
+
+def _join_primitives(graph: Graph, producer: Node, reader: Node) -> Sequence[Node] | None:
+    return _chain(producer, reader) or _join_moves(producer, reader)
+
+
+def _before_gradients(graph: Graph, producer: Node, reader: Node) -> Sequence[Node] | None:
+    """A maximum's gradient looks for it among the very numbers that it was taken of, so those are stored."""
+    is_maximum = isinstance(reader.op, Reduce) and reader.op.kind == "max"
+    return None if is_maximum else _join_primitives(graph, producer, reader)
 
 
 def apply_rule(graph: Graph, rule: Rule, keep: Collection[Value]) -> Graph:
@@ -81,6 +109,8 @@ def _fold_scale_into_filter(graph: Graph, producer: Node, reader: Node) -> Seque
     if not isinstance(producer.op, Convolution) or formula_of(reader) != SCALE_AND_SHIFT:
         return None
     if not all(value in graph.sources for value in producer.reads[1:] + reader.reads[1:]):
+        return None
+    if any(value.shape != (producer.output().channels,) for value in reader.reads[1:]):
         return None
     filters, *bias = (graph.sources[value] for value in producer.reads[1:])
     scale, shift = (graph.sources[value] for value in reader.reads[1:])
@@ -132,25 +162,65 @@ def _convolution_relu(graph: Graph, producer: Node, reader: Node) -> Sequence[No
     return [replace(producer, op=replace(producer.op, relu=True), outputs=reader.outputs)]
 
 
-def _chain(graph: Graph, producer: Node, reader: Node) -> Sequence[Node] | None:
-    """Two element-wise nodes over the same shape become one formula."""
-    if not (isinstance(producer.op, Elementwise) and isinstance(reader.op, Elementwise)):
+def _chain(producer: Node, reader: Node) -> Sequence[Node] | None:
+    """A formula joins the formula, the sum or the maximum that reads it over the same shape."""
+    op = reader.op
+    if not (isinstance(producer.op, Elementwise) and isinstance(op, Elementwise | Reduce)):
         return None
     middle, inputs = producer.output(), producer.reads + reader.reads
-    if len(producer.outputs) > 1 or middle.shape != reader.output().shape or len(inputs) > MOST_FUSED_INPUTS:
+    shape, outer = (op.shape, [op.formula]) if isinstance(op, Reduce) else (reader.output().shape, op.formulas)
+    # What only broadcasts costs nothing to repeat.
+    is_cheap = not producer.op.formulas[0].arguments and all(one.dtype == middle.dtype for one in producer.reads)
+    if len(producer.outputs) > 1 or not (middle.shape == shape or is_cheap) or len(inputs) > MOST_FUSED_INPUTS:
         return None
     replacements = {}
-    for term in operands_of(reader.op.formulas):
+    for term in operands_of(outer):
         if reader.inputs[term.index] is not middle:
             replacements[term] = operand(len(producer.inputs) + term.index, term.entry)
         elif term.entry is None:
             replacements[term] = producer.op.formulas[0]
         else:
             return None
-    formulas = [substitute(formula, replacements) for formula in reader.op.formulas]
+    formulas = [substitute(formula, replacements) for formula in outer]
     if sum(map(_size_as_tree, formulas)) > MOST_FUSED_TERMS:
         return None
-    return [formula_node(formulas, inputs, reader.writes, reader.label)]
+    joined = formula_node(formulas, inputs, reader.writes, reader.label)
+    assert isinstance(joined.op, Elementwise)
+    return [replace(joined, op=replace(op, formula=joined.op.formulas[0])) if isinstance(op, Reduce) else joined]
+
+
+def _join_moves(producer: Node, reader: Node) -> Sequence[Node] | None:
+    """Permutations join each other or cancel, and become a product's strides."""
+    match producer.op, reader.op:
+        case Reshape(), Reshape():
+            return [replace(reader, inputs=producer.inputs)]
+        case Permute(first), Permute(second):
+            order = tuple(first[axis] for axis in second)
+            return [replace(reader, op=Reshape() if _is_identity(order) else Permute(order), inputs=producer.inputs)]
+        case Reshape(), MatMul() if producer.input(0).shape == producer.output().shape:
+            return [replace(reader, inputs=_with(reader.inputs, producer.output(), producer.input(0)))]
+        case Permute(first), MatMul(left, right):
+            orders = (
+                tuple(first[axis] for axis in order) if value is producer.output() else order
+                for value, order in zip(reader.inputs, (left, right), strict=True)
+            )
+            inputs = _with(reader.inputs, producer.output(), producer.input(0))
+            return [replace(reader, op=MatMul(*orders), inputs=inputs)]
+        case MatMul(left, right), Permute(order) if _is_identity(_swapped(order)):
+            return [replace(reader, op=MatMul(_swapped(right), _swapped(left)), inputs=producer.inputs[::-1])]
+    return None
+
+
+def _is_identity(order: tuple[int, ...]) -> bool:
+    return order == tuple(range(len(order)))
+
+
+def _swapped(order: tuple[int, ...]) -> tuple[int, ...]:
+    return (*order[:-2], order[-1], order[-2])
+
+
+def _with(inputs: Sequence[Value | None], old: Value, new: Value) -> tuple[Value | None, ...]:
+    return tuple(new if value is old else value for value in inputs)
 
 
 def _size_as_tree(formula: Expression) -> int:

@@ -33,23 +33,31 @@ def aligned(size: int) -> int:
 
 
 def plan_memory(
-    nodes: Sequence[Node], value_bytes: Callable[[Value], int], scratch_bytes: Callable[[Node], int]
+    nodes: Sequence[Node],
+    value_bytes: Callable[[Value], int],
+    scratch_bytes: Callable[[Node], int],
+    is_view: Callable[[Node], bool] = lambda node: False,
 ) -> MemoryPlan:
-    """Values share bytes when their lives do not overlap, or when an op may overwrite its dying input."""
-    last_use = {value: index for index, node in enumerate(nodes) for value in node.values}
+    """Values share bytes when their lives do not overlap, when an op may overwrite its dying input, and as views."""
+    viewed: dict[Value, Value] = {}
+    for node in filter(is_view, nodes):
+        viewed[node.output()] = viewed.get(node.input(0), node.input(0))
+    last_use = {viewed.get(value, value): index for index, node in enumerate(nodes) for value in node.values}
     blocks: list[_Block] = []
     homes: dict[Value, _Block] = {}
     scratch: dict[Node, _Block] = {}
     for index, node in enumerate(nodes):
-        dying = {value for value in node.reads if not value.persistent and last_use[value] == index}
+        dying = {one for one in node.reads if not one.persistent and last_use[viewed.get(one, one)] == index}
         for position, value in enumerate(node.outputs):
-            if value is None or value.persistent:
+            if value in viewed:
+                homes[value] = homes[viewed[value]]
+            if value is None or value.persistent or value in viewed:
                 continue
             donor = _overwritten(node, position, dying)
             if donor is None:
                 blocks.append(_Block(aligned(value_bytes(value)), index, index))
             else:
-                dying.remove(donor)
+                dying = {one for one in dying if homes[one] is not homes[donor]}
             homes[value] = blocks[-1] if donor is None else homes[donor]
             homes[value].last = last_use[value]
         scratch[node] = _Block(aligned(scratch_bytes(node)), index, index)

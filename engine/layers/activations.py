@@ -7,8 +7,8 @@ from singa.engine.errors import UserError
 from singa.engine.graph import expression as maths
 from singa.engine.graph.core import Value
 from singa.engine.graph.expression import Expression, operand, operands_of, where
-from singa.engine.graph.ops.elementwise import cast, elementwise
-from singa.engine.graph.ops.sample_norm import log_softmax
+from singa.engine.graph.maths import softmax
+from singa.engine.graph.ops.elementwise import elementwise
 from singa.engine.initializers import Constant
 from singa.engine.layers.base import Layer
 from singa.engine.layers.scope import Scope
@@ -158,5 +158,4 @@ class Softmax(Layer, type="softmax"):
     """Turns the channels into probabilities. `softmax_cross_entropy` has its own, and needs none before it."""
 
     def build(self, scope: Scope, source: Value) -> Value:
-        logarithms = log_softmax(scope.graph, cast(scope.graph, source, "float32"))
-        return elementwise(scope.graph, maths.exp, logarithms, dtype=source.dtype)
+        return softmax(source)

@@ -63,7 +63,8 @@ def visible_shape(value: Value) -> Shape:
 
 def require_pictures(source: Value) -> None:
     if len(source.shape) != 4:
+        kind = "a vector" if len(source.shape) == 2 else "of the shape"
         raise UserError(
-            f"it needs pictures (C, H, W), but its input is a vector {visible_shape(source)}. "
+            f"it needs pictures (C, H, W), but its input is {kind} {visible_shape(source)}. "
             "Put it before `flatten`, or `reshape` the vector."
         )

@@ -8,11 +8,12 @@ from singa.engine.arrays import Shape
 from singa.engine.errors import UserError
 from singa.engine.graph.core import Value
 from singa.engine.graph.ops.convolution import convolution
-from singa.engine.graph.ops.shape import reshape
+from singa.engine.graph.ops.picture_reshape import reshape_samples
 from singa.engine.graph.ops.window import Window
 from singa.engine.initializers import FanIn, Initializer
 from singa.engine.layers.base import Layer, Margins, Sides, pair, require_pictures
 from singa.engine.layers.scope import Scope
+from singa.engine.parameters import filter_shape
 from singa.engine.parts import Count
 
 
@@ -23,6 +24,8 @@ class _Weighted(Layer):
     """How the weights start."""
     bias_init: Initializer | None = None
     """How the bias starts. The default is `fan_in`."""
+    shares: str | None = None
+    """An earlier layer of the same kind and size, whose weights this one uses instead of having its own."""
 
     def multiply(
         self,
@@ -39,22 +42,37 @@ class _Weighted(Layer):
         fans = math.prod(shape[1:]), shape[0] * window.area
         fits = all(side <= size for side, size in zip(window.kernel, source.nhwc[1:3], strict=True))
         reads_data = source is scope.trace.data and groups == 1 and window.dilation == (1, 1) and fits
-        filters = scope.parameter(f"{stage}weight", shape, self.weight_init, groups=groups, reads_data=reads_data)
-        bias = None
-        if self.bias and biased:
-            bias = scope.parameter(f"{stage}bias", shape[:1], self.bias_init or FanIn(), fans=fans)
+        has_bias = self.bias and biased
+        if self.shares is None:
+            filters = scope.parameter(
+                f"{stage}weight", shape, self.weight_init, filter_groups=groups, reads_data=reads_data
+            )
+            bias = (
+                scope.parameter(f"{stage}bias", shape[:1], self.bias_init or FanIn(), fans=fans) if has_bias else None
+            )
+            return convolution(scope.graph, source, filters, bias, window)
+        if self.bias_init is not None or self.weight_init != FanIn():
+            raise UserError(f"its initializers have no effect, as it shares the weights of '{self.shares}'.")
+        filters = scope.shared(f"{self.shares}.{stage}weight")
+        if (filters.shape, filters.filter_groups) != (filter_shape(shape), groups):
+            raise UserError(f"it needs weights of the shape {shape}, which those of '{self.shares}' do not have.")
+        bias = scope.shared(f"{self.shares}.{stage}bias") if has_bias else None
         return convolution(scope.graph, source, filters, bias, window)
 
 
 class Dense(_Weighted, type="dense"):
-    """y = W·x + b. Pictures are flattened first."""
+    """y = W·x + b. Pictures are flattened first. On a sequence it acts on each position."""
 
     units: Count | None = None
     """How many outputs. On the last layer the data supplies it."""
 
     def build(self, scope: Scope, source: Value) -> Value:
-        vectors = reshape(scope.graph, source, (source.shape[0], math.prod(source.shape[1:])))
-        return self.multiply(scope, vectors, (self.units or scope.output_count(), vectors.channels), Window())
+        if len(source.shape) == 4:
+            source = reshape_samples(scope.graph, source, (math.prod(source.shape[1:]),))
+        scope.trace.features = source
+        rows = source.reshape(source.rows, source.channels)
+        result = self.multiply(scope, rows, (self.units or scope.output_count(), rows.channels), Window())
+        return result.reshape(*source.shape[:-1], result.channels)
 
 
 class _Sliding(_Weighted):

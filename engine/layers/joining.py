@@ -13,7 +13,8 @@ from singa.engine.errors import UserError
 from singa.engine.graph.core import Graph, Value
 from singa.engine.graph.expression import Expression
 from singa.engine.graph.ops.elementwise import elementwise
-from singa.engine.graph.ops.shape import concatenate, reshape, take_slice
+from singa.engine.graph.ops.picture_reshape import reshape_samples
+from singa.engine.graph.ops.shape import concatenate, take_slice
 from singa.engine.layers.base import Layer, require_pictures, visible_shape
 from singa.engine.layers.scope import Scope
 
@@ -100,7 +101,7 @@ class Flatten(Layer, type="flatten"):
     """Turns a picture into a vector, in (C, H, W) order."""
 
     def build(self, scope: Scope, source: Value) -> Value:
-        return reshape(scope.graph, source, (source.shape[0], math.prod(source.shape[1:])))
+        return reshape_samples(scope.graph, source, (math.prod(source.shape[1:]),))
 
 
 class Reshape(Layer, type="reshape"):
@@ -118,4 +119,4 @@ class Reshape(Layer, type="reshape"):
             raise UserError(
                 f"an input of {visible_shape(source)} has {size} values, which do not fill {tuple(self.shape)}."
             )
-        return reshape(scope.graph, source, (source.shape[0], *channels_last(shape)))
+        return reshape_samples(scope.graph, source, channels_last(shape))

@@ -109,7 +109,8 @@ class _SampleNorm(Layer):
     """Learn a scale and a bias for each channel."""
 
     def normalize(self, scope: Scope, source: Value, groups: int) -> Value:
-        standard = standardize(scope.graph, source, groups, self.epsilon)
+        samples = source if len(source.shape) == 4 else source.reshape(source.rows, source.channels)
+        standard = standardize(scope.graph, samples, groups, self.epsilon).reshape(*source.shape)
         if not self.affine:
             return standard
         weight = scope.parameter("weight", (source.channels,), ONES)
@@ -117,7 +118,7 @@ class _SampleNorm(Layer):
 
 
 class LayerNorm(_SampleNorm, type="layer_norm"):
-    """Gives all of a sample's values together mean 0 and variance 1."""
+    """Gives all of a sample's values together mean 0 and variance 1. On a sequence it acts on each position."""
 
     def build(self, scope: Scope, source: Value) -> Value:
         return self.normalize(scope, source, 1)

@@ -12,9 +12,10 @@ from singa.engine.arrays import Shape
 from singa.engine.errors import KeyPath, UserError, suggest
 from singa.engine.graph.core import Graph, Node, Value
 from singa.engine.graph.ops.batch_norm import SumOverWorkers
+from singa.engine.graph.ops.elementwise import cast, row_major
 from singa.engine.initializers import Initializer
 from singa.engine.layers.base import DATA_NAME, Layer, visible_shape
-from singa.engine.parameters import Parameter, engine_shape, matches
+from singa.engine.parameters import Parameter, filter_shape, matches
 
 MOST_LAYERS = 10_000
 MOST_ELEMENTS = 2**40
@@ -61,6 +62,8 @@ class Trace:
     afterwards: list[Node] = field(default_factory=list)
     """Updates of statistics, which wait for the step's end so that a device can launch them together."""
     sized_by_data: Scope | None = None
+    features: Value | None = None
+    """What the latest dense layer read."""
     built: int = 0
     counts: Counter[str] = field(default_factory=Counter)
     tensor_names: set[str] = field(default_factory=set)
@@ -101,14 +104,20 @@ class Scope:
         initializer: Initializer,
         *,
         fans: tuple[int, int] | None = None,
-        groups: int = 1,
+        filter_groups: int = 0,
         learned: bool = True,
         reads_data: bool = False,
     ) -> Value:
-        """Declares `LAYER.tensor`, a vector, matrix or filter in PyTorch's layout, and returns the value to read."""
-        name, is_filter = f"{self.name}.{tensor}", len(shape) > 1
+        """Declares `LAYER.tensor` in PyTorch's layout, and returns the value to read.
+
+        That has the same shape, unless `filter_groups` says that it is for convolving, in so many groups.
+        """
+        name, shape = f"{self.name}.{tensor}", tuple(shape)
+        is_matrix = len(shape) > 1
+        if min(shape, default=0) < 1:
+            raise UserError(f"its {tensor} cannot have the shape {shape}. A single number has the shape (1,).")
         early = self.trace.sized_by_data
-        if is_filter and early is not None and early is not self:
+        if is_matrix and early is not None and early is not self:
             raise UserError(f"Layer '{early.name}' needs `units`: the data supplies it only to the last.", early.key)
         if math.prod(shape) > MOST_ELEMENTS:
             raise UserError(f"its {tensor} of shape {shape} is too large for any device.")
@@ -116,15 +125,23 @@ class Scope:
             raise UserError(f"an earlier layer has the same name, or also a tensor called '{name}'.")
         self.trace.tensor_names.add(name)
         initializer.check(shape, reads_data)
-        value = Value(engine_shape(shape), "float32", name, True, groups if is_filter else 0)
-        dtype = self.trace.data.dtype if is_filter else "float32"
+        value = Value(filter_shape(shape) if filter_groups else shape, "float32", name, True, filter_groups)
+        dtype = self.trace.data.dtype if is_matrix else "float32"
         working = value if dtype == "float32" else value.stored(name, dtype)
-        fans = fans or (math.prod(shape[1:]) if is_filter else shape[0], shape[0] * math.prod(shape[2:]))
+        fans = fans or (math.prod(shape[1:]) if is_matrix else shape[0], shape[0] * math.prod(shape[2:]))
         parameter = Parameter(name, shape, initializer, fans, value, working, learned, self.is_fixed(tensor))
         self.trace.parameters.append(parameter)
         if parameter.frozen:
             self.graph.sources[working] = lambda weights: parameter.to_engine(weights[name])
         return working
+
+    def shared(self, name: str) -> Value:
+        """The value of an earlier layer's tensor, such as `embedding1.weight`. Its gradient sums over all its uses."""
+        by_name = {parameter.name: parameter for parameter in self.trace.parameters}
+        for candidate in self._candidates(name):
+            if candidate in by_name:
+                return by_name[candidate].working
+        raise UserError(f"it shares '{name}', but no earlier layer has that tensor.{suggest(name, by_name)}")
 
     def afterwards(self, add: Callable[[Graph], object]) -> None:
         """Lets `add` append nodes that run at the end of the step."""
@@ -165,7 +182,11 @@ class Scope:
                 raise UserError("its `inputs` is empty. Name a layer there, or leave it out to read the one before.")
             sources = [previous] if layer.inputs is None else [self._find(name) for name in layer.inputs]
             self.graph.label = self.name
-            result = layer.build_from(self, sources)
+            with self.graph.active():
+                result = layer.build_from(self, sources)
+            if len(result.shape) < 2 or result.shape[0] != previous.shape[0]:
+                raise UserError(f"its output has the shape {result.shape}, not the batch's axis and at least one more.")
+            result = cast(self.graph, row_major(self.graph, result), trace.data.dtype)
             if self.name in trace.results:
                 raise UserError("an earlier layer has the same name.")
             if result.size > MOST_ELEMENTS:
@@ -182,12 +203,15 @@ class Scope:
         trace.rows.append(LayerRow(self.name, layer.type_name, visible_shape(result), count, flops, self.key, result))
         return result
 
+    def _candidates(self, name: str) -> list[str]:
+        """In this block first, and then in each one around it."""
+        parts = self.prefix.split(".")[:-1]
+        return [".".join([*parts[:depth], name]) for depth in range(len(parts), -1, -1)]
+
     def _find(self, name: str) -> Value:
-        """Looks in this block first, and then in each one around it."""
         if name == DATA_NAME:
             return self.trace.data
-        parts = self.prefix.split(".")[:-1]
-        candidates = [".".join([*parts[:depth], name]) for depth in range(len(parts), -1, -1)]
+        candidates = self._candidates(name)
         for candidate in candidates:
             if candidate in self.trace.results:
                 return self.trace.results[candidate]

@@ -11,7 +11,7 @@ from singa.engine.devices.base import Device
 from singa.engine.devices.executable import Executable, Plan
 from singa.engine.errors import UserError
 from singa.engine.graph.core import Graph, Value
-from singa.engine.graph.fusion import fuse_forward
+from singa.engine.graph.fusion import fuse_backward, fuse_forward
 from singa.engine.graph.ops.elementwise import assign
 from singa.engine.graph.ops.feeding import Placement
 from singa.engine.net import NetSpec, add_net
@@ -32,7 +32,9 @@ class Inference:
         self.intake = Intake(graph, data, batch_size, "reflect", device.activation_type)
         self.net = add_net(graph, net, self.intake.batch(self.placements), len(data.outputs), training=None)
         self.outputs = assign(graph, self.net.output.stored("outputs"), lambda x: x, self.net.output)
-        self.plan: Plan[Hashable] = Plan(device, {"inference": fuse_forward(graph, keep=[])})
+        self.graph = fuse_backward(fuse_forward(graph, keep=[]))
+        self.plan: Plan[Hashable] = Plan(device, {"inference": self.graph})
+        self.traced = lambda size: Inference(net, data, spec, size, device)
 
 
 def _views(data: Preprocessing, spec: EvaluationSpec, batch_size: int) -> list[tuple[float, Array]]:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from singa.engine.graph.core import Graph, Value
 from singa.engine.graph.expression import maximum, minimum, where
-from singa.engine.graph.ops.elementwise import Formulas, elementwise, sum_of_squares
+from singa.engine.graph.ops.elementwise import Formulas, elementwise
+from singa.engine.graph.ops.reduction import sum_of_squares
 
 FIRST_SCALE = 2.0**12
 SMALLEST_SCALE, LARGEST_SCALE = 2.0**-10, 2.0**24

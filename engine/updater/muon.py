@@ -2,12 +2,10 @@
 
 import math
 
-from singa.engine.graph.core import Graph, Value
+from singa.engine.graph.core import Value
 from singa.engine.graph.expression import sqrt
-from singa.engine.graph.ops.convolution import ConvolutionGradient, convolution
-from singa.engine.graph.ops.elementwise import elementwise, sum_of_squares
-from singa.engine.graph.ops.shape import repack
-from singa.engine.graph.ops.window import Window
+from singa.engine.graph.ops.elementwise import elementwise, repack
+from singa.engine.graph.ops.reduction import sum_of_squares
 from singa.engine.parts import BelowOne, Count, NonNegative
 from singa.engine.updater.base import Optimizer
 from singa.engine.updater.update import Update
@@ -45,7 +43,7 @@ class Muon(Optimizer, type="muon"):
         unit = elementwise(graph, lambda x, factor: x * factor, direction, shrink, dtype=dtype)
         matrix = repack(graph, unit, Value((rows, columns), dtype))
         for _ in range(self.iterations):
-            matrix = self._newton_schulz(graph, matrix)
+            matrix = self._newton_schulz(matrix)
         if self.normalize_weights:
             squares = sum_of_squares(graph, [weight])
             update.weight *= update.read(elementwise(graph, lambda total: sqrt(rows / (total + 1e-30)), squares))
@@ -53,16 +51,10 @@ class Muon(Optimizer, type="muon"):
         size = update.rate * math.sqrt(max(1, rows / columns))
         update.weight -= size * update.read(repack(graph, matrix, weight.like(dtype)))
 
-    def _newton_schulz(self, graph: Graph, matrix: Value) -> Value:
-        """A dense layer's two passes are the products with a matrix's transpose and with the matrix."""
+    def _newton_schulz(self, matrix: Value) -> Value:
+        """A tall matrix gives the same from the smaller XᵀX."""
         linear, cubic, quintic = self.polynomial
-        matrix_filter = _as_filter(graph, matrix)
-        gram = convolution(graph, matrix, matrix_filter, None, Window())
-        gram_squared = convolution(graph, gram, _as_filter(graph, gram), None, Window())
-        mixer = elementwise(graph, lambda once, twice: cubic * once + quintic * twice, gram, gram_squared)
-        mixed = graph.add(ConvolutionGradient(Window()), [mixer, None, matrix_filter], [matrix.like(), None, None])
-        return elementwise(graph, lambda x, product: linear * x + product, matrix, mixed.output())
-
-
-def _as_filter(graph: Graph, matrix: Value) -> Value:
-    return repack(graph, matrix, Value((matrix.shape[0], 1, 1, matrix.channels), matrix.dtype, filter_groups=1))
+        is_tall = matrix.shape[0] > matrix.shape[1]
+        gram = matrix.mT @ matrix if is_tall else matrix @ matrix.mT
+        mixer = cubic * gram + quintic * (gram @ gram)
+        return linear * matrix + (matrix @ mixer if is_tall else mixer @ matrix)

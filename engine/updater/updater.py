@@ -11,7 +11,8 @@ from singa.engine.arrays import Array
 from singa.engine.errors import KeyPath, UserError, UserErrors
 from singa.engine.graph.core import Graph, Value
 from singa.engine.graph.expression import Expression, sqrt
-from singa.engine.graph.ops.elementwise import Formulas, elementwise, sum_of_squares
+from singa.engine.graph.ops.elementwise import Formulas, elementwise
+from singa.engine.graph.ops.reduction import sum_of_squares
 from singa.engine.parameters import Parameter, matches, unmatched
 from singa.engine.updater.base import Group, Optimizer
 from singa.engine.updater.loss_scale import LossScale
@@ -129,7 +130,8 @@ class Updater:
             update.gradient = update.read(gradient)
             if parameter in factors:
                 update.gradient *= update.read(factors[parameter])
-            _apply(settings, update)
+            with graph.active():
+                _apply(settings, update)
             update.finish(only_if=finite)
         graph.label = "updater"
         if self.loss_scale is not None and finite is not None:

@@ -7,12 +7,14 @@ import pytest
 
 from singa.datasets.synthetic import RandomBatches, plain_preprocessing
 from singa.engine.devices.reference import ReferenceDevice
-from singa.engine.graph.core import Value
+from singa.engine.graph.core import Node, Value
 from singa.engine.graph.expression import operand
+from singa.engine.graph.memory import plan_memory
 from singa.engine.graph.ops.convolution import ConvolutionGradient
 from singa.engine.graph.ops.elementwise import Elementwise, formula_node
+from singa.engine.graph.ops.shape import Reshape
 from singa.engine.graph.pooled_norm import fuse_pooled_norms
-from singa.engine.graph.schedule import run_early
+from singa.engine.graph.schedule import prune, run_early
 from singa.engine.trainer.step import Stage
 from singa_cli.job.loader import load_job
 from singa_cli.preparation import prepare_feed
@@ -35,7 +37,7 @@ def resnet():
 
 
 def test_activations_and_sums_of_a_resnet_are_all_fused(resnet):
-    nodes = resnet.plan.graphs[FIRST].nodes
+    nodes = prune(resnet.step.graphs[FIRST]).nodes
     assert [
         node.label
         for node in nodes
@@ -50,14 +52,15 @@ def test_inference_folds_batch_norm_into_the_filters(resnet):
 
 
 def test_frozen_layers_cost_no_backward_pass():
-    graph = prepared("cifar10-resnet18", "net.freeze=[conv1, bn1, layer*]").plan.graphs[FIRST]
+    graph = prepared("cifar10-resnet18", "net.freeze=[conv1, bn1, layer*]").step.graphs[FIRST]
     (gradient,) = (node for node in graph.nodes if isinstance(node.op, ConvolutionGradient))
     assert (gradient.label, gradient.outputs[0]) == ("fc", None)
     assert "Normalize" not in ops(graph)
 
 
 def test_live_values_never_share_memory(resnet):
-    nodes, plan = resnet.plan.graphs[FIRST].nodes, resnet.plan.memory[FIRST]
+    nodes = prune(resnet.step.graphs[FIRST]).nodes
+    plan = plan_memory(nodes, resnet.device.storage_bytes, lambda node: 0)
     born = {value: index for index, node in enumerate(nodes) for value in node.writes if not value.persistent}
     dies = {value: index for index, node in enumerate(nodes) for value in node.values}
     span = {value: (offset, offset + resnet.device.storage_bytes(value)) for value, offset in plan.offsets.items()}
@@ -73,7 +76,7 @@ def test_live_values_never_share_memory(resnet):
 
 
 def test_an_early_update_still_follows_every_reader_of_its_weight(resnet):
-    graph = resnet.plan.graphs[FIRST]
+    graph = resnet.step.graphs[FIRST]
     moved = run_early(graph, lambda node: isinstance(node.op, Elementwise) and node.output().persistent).nodes
 
     def history(nodes):
@@ -89,7 +92,7 @@ def test_an_early_update_still_follows_every_reader_of_its_weight(resnet):
 
 
 def test_pooling_joins_the_norm_after_it():
-    counts = ops(fuse_pooled_norms(prepared("cifar10-fast").plan.graphs[FIRST]))
+    counts = ops(fuse_pooled_norms(prepared("cifar10-fast").step.graphs[FIRST]))
     assert (counts["PooledMoments"], counts["PooledNormalizeGradient"], counts["Normalize"]) == (3, 3, 6)
     assert counts["MaxPool"] == counts["MaxPoolGradient"] == 1
 
@@ -98,3 +101,16 @@ def test_a_result_never_takes_the_place_of_a_vector_that_is_read_by_entry():
     vector, other = Value((8,)), Value((8,))
     node = formula_node([operand(0, 3) * operand(1)], [vector, other], [Value((8,))], "")
     assert [node.inputs[source] for _, source in node.op.overwrites(node)] == [other]
+
+
+@pytest.mark.parametrize("is_read_later", [False, True])
+def test_a_view_is_overwritten_only_when_its_source_dies_too(is_read_later):
+    source, view, result = Value((6,)), Value((2, 3)), Value((2, 3))
+    nodes = [
+        formula_node([1], [], [source], ""),
+        Node(Reshape(), (source,), (view,)),
+        formula_node([operand(0) + 1], [view], [result], ""),
+        *[formula_node([operand(0)], [source], [source.stored("")], "")] * is_read_later,
+    ]
+    offsets = plan_memory(nodes, lambda value: 24, lambda node: 0, lambda node: node is nodes[1]).offsets
+    assert offsets[view] == offsets[source] and (offsets[result] != offsets[source]) == is_read_later

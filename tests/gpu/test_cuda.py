@@ -21,6 +21,7 @@ from singa.engine.graph.ops.elementwise import assign
 from singa.engine.graph.ops.window import Window
 from support.compare import Compiled, assert_matches_reference
 from support.op_cases import CASES
+from support.random_graphs import random_graph
 
 
 def opened(precision="bfloat16", **options):
@@ -308,3 +309,16 @@ def test_nccl_is_asked_for_only_where_it_has_wheels():
         assert {"==", "<="} & {bound.operator for bound in requirement.specifier}
         on_windows = requirement.marker is None or requirement.marker.evaluate({"sys_platform": "win32"})
         assert on_windows == ("nccl" not in requirement.name)
+
+
+@pytest.mark.parametrize("seed", range(18, 30))
+def test_random_graphs_match_the_reference(mocks, seed):
+    assert_matches_reference(random_graph(seed), opened("float32"), tolerance=1e-4)
+
+
+@pytest.mark.parametrize(("case", "calls"), [("matmul", {"strided"}), ("matmul-transposed", {"listed"})])
+def test_products_go_to_cublas_unless_it_is_switched_off(mocks, case, calls):
+    assert_matches_reference(CASES[case], opened(disabled=frozenset(["cublas"])))
+    assert not mocks.cublas.calls
+    assert_matches_reference(CASES[case], opened())
+    assert set(mocks.cublas.calls) == calls

@@ -18,7 +18,8 @@ from support.op_cases import CASES, norm_case
 
 def has_variables(name):
     bench = Bench()
-    CASES[name](bench)
+    with bench.graph.active():
+        CASES[name](bench)
     return bool(bench.variables)
 
 

@@ -49,7 +49,7 @@ def photo_list():
 
 def table():
     rows = [
-        f"{'' if row % 7 == 0 else 900 + 37 * row},{'abc'[row % 3]},2024-{1 + row % 12:02}-{1 + row:02},{row * 1.7:.1f}\n"
+        f"{900 + 37 * row if row % 7 else ''},{'abc'[row % 3]},2024-{1 + row % 12:02}-{1 + row:02},{row * 1.7:.1f}\n"
         for row in range(24)
     ]
     Path("cars.csv").write_text("weight,maker,sold,price\n" + "".join(rows))

@@ -18,8 +18,12 @@ from singa.engine.errors import UserError
 from singa.engine.formats.tensors import to_safetensors
 from singa.engine.graph import expression as maths
 from singa.engine.graph.core import Value
-from singa.engine.graph.ops.elementwise import assign, elementwise, sum_of_squares, sum_to
+from singa.engine.graph.maths import argmax, iota
+from singa.engine.graph.ops.convolution import transposed_convolution
+from singa.engine.graph.ops.elementwise import assign, elementwise
+from singa.engine.graph.ops.reduction import sum_of_squares
 from singa.engine.graph.ops.shape import concatenate
+from singa.engine.graph.ops.window import Window
 from singa.engine.initializers import FanIn
 from singa.engine.layers.base import Layer
 from singa.engine.net import Model, NetSpec
@@ -117,6 +121,7 @@ def test_every_function_of_a_formula():
         size = abs(x) + 1
         smooth = maths.sqrt(size) + maths.log(size) + maths.log1p(size) + maths.erf(x) + maths.sigmoid(x) / size
         steps = maths.sign(x) + maths.where(maths.maximum(x, 0), maths.minimum(x, 1), maths.maximum(x, -1))
+        smooth += maths.sin(x) * maths.cos(x) + size**0.3 + maths.equal(steps, 0)
         return smooth - steps * maths.tanh(x) + maths.exp(-size) + maths.expm1(-size)
 
     used = {term.function for term in maths.in_order([formula(maths.operand(0))])}
@@ -135,12 +140,35 @@ def test_a_plug_in_that_computes_with_its_weights_and_makes_constants():
     assert_exports([custom(build)], flip=True)
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x - x.mean((1, 2), keepdims=True) * x.max(-1, keepdims=True),
+        lambda x: x.permute(2, 0, 3, 1).sum(0),
+        lambda x: (x.reshape(-1, 6, 4) @ x.reshape(-1, 6, 4).mT).reshape(x.shape[0], -1),
+        lambda x: x[:, 2, None, 1:] + x[:, :, :5] * iota(4),
+    ],
+)
+def test_primitives_of_any_rank(function):
+    assert_exports([custom(lambda scope, source: function(source).reshape(source.shape[0], -1))])
+
+
+def test_lookups_and_transposed_convolutions():
+    def build(scope, source):
+        filters = scope.parameter("filters", (4, 3, 3, 3), FanIn(), filter_groups=1)
+        window, grown = Window((3, 3), (2, 2), (1, 1), (1, 1)), Value((source.shape[0], 14, 11, 3))
+        grown = transposed_convolution(scope.graph, source, filters, window, grown)
+        return scope.parameter("table", (2, 5), FanIn())[argmax(grown)[..., 0]]
+
+    assert_exports([custom(build)])
+
+
 def test_a_layer_that_mixes_samples_is_refused_by_name():
     def build(scope, source):
-        total = sum_to(scope.graph, source, Value((source.channels,)))
+        total = source.sum((0, 1, 2))
         return elementwise(scope.graph, lambda x, others: x - others, source, total)
 
-    with pytest.raises(UserError, match="Layer 'custom1' cannot be exported: its op Sum"):
+    with pytest.raises(UserError, match="Layer 'custom1' cannot be exported: a sample's result depends"):
         assert_exports([custom(build)])
 
 

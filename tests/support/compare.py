@@ -31,7 +31,7 @@ class Bench:
         return value
 
     def variable(self, array, dtype=None, groups=0):
-        array = decode(encode(array, dtype or self.rounding), dtype or self.rounding)
+        array = decode(encode(array, dtype or self.rounding), dtype or self.rounding).reshape(np.shape(array))
         self.variables.append(self.given(array, dtype or self.dtype, groups))
         return self.variables[-1]
 
@@ -54,9 +54,11 @@ class Compiled:
 
     def __init__(self, case, device, rounding=None, fuse=True):
         self.bench = bench = Bench(device.activation_type, rounding)
-        output = case(bench)
+        with bench.graph.active():
+            output = case(bench)
         graph = fuse_forward(bench.graph, [output]) if fuse else bench.graph
         self.seed = decode(encode(bench.random.normal(size=output.shape), bench.rounding), bench.rounding)
+        self.seed = self.seed.reshape(output.shape)
         seed = bench.given(self.seed, output.dtype, output.filter_groups)
         gradients = differentiate(graph, output, elementwise(graph, lambda x: x, seed), bench.variables)
         results = [output, *(gradients[variable] for variable in bench.variables)]
@@ -64,6 +66,7 @@ class Compiled:
         self.executable = Executable(Plan(device, {"case": fuse_backward(graph) if fuse else graph}))
 
     def run(self, changes=None):
+        self.executable.load_fixed({})
         for value, array in (self.bench.arrays | (changes or {})).items():
             self.executable.write(value, array)
         self.executable.replay("case")

@@ -1,17 +1,22 @@
 """Small graphs that between them use every op, at awkward sizes."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from singa.engine.graph import expression as maths
+from singa.engine.graph import maths
+from singa.engine.graph.composite import Composite
 from singa.engine.graph.core import Value
 from singa.engine.graph.ops.batch_norm import Normalize, moments
-from singa.engine.graph.ops.convolution import convolution
-from singa.engine.graph.ops.dropout import Dropout
-from singa.engine.graph.ops.elementwise import Formulas, cast, elementwise, sum_of_squares
+from singa.engine.graph.ops.convolution import convolution, transposed_convolution
+from singa.engine.graph.ops.dropout import Dropout, Random
+from singa.engine.graph.ops.elementwise import Formulas, cast, elementwise, repack
 from singa.engine.graph.ops.feeding import Blend, Gather
+from singa.engine.graph.ops.picture_reshape import reshape_samples
 from singa.engine.graph.ops.pooling import AveragePool, max_pool
+from singa.engine.graph.ops.reduction import sum_of_squares
 from singa.engine.graph.ops.sample_norm import channel_window_sum, log_softmax, standardize
-from singa.engine.graph.ops.shape import concatenate, repack, reshape, take_slice
+from singa.engine.graph.ops.shape import concatenate, take_slice
 from singa.engine.graph.ops.window import Window
 
 
@@ -172,6 +177,52 @@ def gathered(border, shape=(7, 6, 3), plane=(5, 8), dtype=np.uint8, blend=False)
     return case
 
 
+def of(function, *shapes):
+    return lambda bench: function(*(bench.activation(*shape) for shape in shapes))
+
+
+def attention(query, key, value):
+    heads = [one.reshape(2, 5, 3, 6).permute(0, 2, 1, 3) for one in (query, key, value)]
+    allowed = maths.iota(5)[:, None] >= maths.iota(5)
+    scores = maths.where(allowed, heads[0] @ heads[1].mT / 6**0.5, -1e4)
+    return (maths.softmax(scores) @ heads[2]).permute(0, 2, 1, 3).reshape(2, 5, 18)
+
+
+def looked_up(scatter, rows, width, count):
+    def case(bench):
+        indices = bench.given(bench.random.integers(-1, rows + 1, count).astype(np.int32))
+        if scatter:
+            return maths.scatter_add(bench.activation(*count, *width), indices, rows)
+        return bench.activation(rows, *width)[indices]
+
+    return case
+
+
+def uniform(bench):
+    position = bench.given(np.array([70_001, 3], np.int32))
+    return bench.graph.add(Random(0xFEDCBA9876543210), [position], [Value((3, 5, 13))]).output()
+
+
+def transposed(bench):
+    source, filters = bench.activation(2, 4, 3, 10), bench.filter(10, 3, 3, 6)
+    return transposed_convolution(
+        bench.graph, source, filters, square_window(3, 2, 1), Value((2, 8, 5, 6), bench.dtype)
+    )
+
+
+def tied_filter(bench):
+    source, filters = bench.activation(5, 11), bench.filter(7, 1, 1, 11)
+    return convolution(bench.graph, source, filters, None, Window()) @ filters.reshape(7, 11)
+
+
+@dataclass(frozen=True)
+class RootMeanSquare(Composite):
+    """No device has a kernel for it, nor has it a gradient of its own."""
+
+    def decompose(self, source, weight):
+        return source * ((source**2).mean(-1, keepdims=True) + 1e-5) ** -0.5 * weight
+
+
 UNEVEN = Window((2, 4), (1, 2), (0, 1), (1, 2))
 
 CASES = {
@@ -214,15 +265,36 @@ CASES = {
     "channel-window-sum": unary_case(lambda graph, x: channel_window_sum(graph, x, 2, 1), 2, 3, 3, 11),
     "log-softmax": unary_case(lambda graph, x: log_softmax(graph, cast(graph, x, "float32")), 5, 1003),
     "log-softmax-pixels": unary_case(lambda graph, x: log_softmax(graph, cast(graph, x, "float32")), 2, 3, 2, 5),
-    "flatten": unary_case(lambda graph, x: reshape(graph, x, (3, 100)), 3, 4, 5, 5),
-    "flatten-grey": unary_case(lambda graph, x: reshape(graph, x, (3, 35)), 3, 7, 5, 1),
-    "reshape": unary_case(lambda graph, x: reshape(graph, x, (2, 2, 10, 3)), 2, 3, 4, 5),
+    "flatten": unary_case(lambda graph, x: reshape_samples(graph, x, (100,)), 3, 4, 5, 5),
+    "flatten-grey": unary_case(lambda graph, x: reshape_samples(graph, x, (35,)), 3, 7, 5, 1),
+    "reshape": unary_case(lambda graph, x: reshape_samples(graph, x, (2, 10, 3)), 2, 3, 4, 5),
     **{f"slice-and-concatenate-{axis}": joined(axis) for axis in (1, 2, 3)},
     "formula-arithmetic": formula_case(lambda x: (x - 2) / (1 + abs(x)) * maths.minimum(x, 0.5)),
     "formula-exponentials": formula_case(lambda x: maths.exp(x) + maths.expm1(-x) + maths.softplus(9 * x)),
     "formula-roots": formula_case(lambda x: maths.log(1 + x * x) * maths.sqrt(2 + maths.tanh(x))),
     "formula-steps": formula_case(lambda x: maths.where(x > 0.1, maths.sigmoid(3 * x), gelu(x))),
+    "formula-waves": formula_case(lambda x: maths.sin(9 * x) * maths.cos(x) + (1 + x * x) ** x + (x >= 0.5) * x**3),
     "broadcasting": broadcasting,
+    "broadcast-gate": of(lambda x, gate, row: x * maths.sigmoid(gate) + row, (3, 4, 5, 11), (3, 1, 1, 11), (4, 1, 1)),
+    "sum-rows": of(lambda x, y: (x * y).sum((0, 1)), (70, 37, 3), (37, 1)),
+    "sum-long-rows": of(lambda x: x.mean(-1), (2, 18_001)),
+    "sum-apart": of(lambda x: x.sum((0, 2), keepdims=True) - x.sum(), (3, 4, 5, 9)),
+    "maximum": of(lambda x: x.max(1)[:, None] * x.max(-1, keepdims=True), (3, 7, 19)),
+    "argmax": lambda bench: maths.argmax(cast(bench.graph, fixed(bench, 5, 1003), bench.dtype)),
+    "matmul": of(lambda a, b, c: maths.tanh(a @ b / 17 + c), (3, 21, 301), (301, 270), (270,)),
+    "matmul-transposed": of(lambda a, b: (a.mT @ b.mT).mT, (2, 1, 19, 53), (3, 7, 19)),
+    "matmul-strided": of(lambda a, b: a.permute(2, 0, 1) @ b.permute(2, 1, 0), (4, 5, 3), (6, 5, 3)),
+    "matmul-deep": of(lambda a, b: a.mT @ b / 50, (2500, 9), (2500, 16)),
+    "attention": of(attention, *[(2, 5, 18)] * 3),
+    "permute": of(lambda x: x.permute(3, 0, 4, 2, 1), (2, 19, 3, 5, 21)),
+    "index": of(lambda x: maths.concatenate([x[1:, None, -1], x[:1, :1]], 0), (3, 4, 5)),
+    "take": looked_up(False, 9, (3, 5), (4, 6)),
+    "take-numbers": looked_up(False, 9, (), (11,)),
+    "scatter-add": looked_up(True, 7, (13,), (3, 99)),
+    "uniform": uniform,
+    "conv-transposed": transposed,
+    "tied-filter": tied_filter,
+    "composite": lambda bench: RootMeanSquare()(bench.activation(3, 4, 21), bench.vector(21, 1)),
     "dropout": dropout,
     "sum-of-squares": squares,
     "update-in-place": update_in_place,

@@ -8,7 +8,10 @@ from typing import TypeAlias
 import numpy as np
 
 from singa.engine.arrays import Array
-from singa.engine.graph.core import Value
+from singa.engine.graph.core import ITEM_BYTES, Value
+from singa.engine.graph.strides import Run
+
+TYPE_CODES = {dtype: code for code, dtype in enumerate(ITEM_BYTES)}
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,11 @@ class Inside:
 
 Field: TypeAlias = "int | float | Value | Inside | Sequence[Field] | None"
 """One 8-byte member of a C struct: an Index, a double, or a pointer to a tensor, to more fields, or to nothing."""
+
+
+def walk(runs: Sequence[Run], tensor: int) -> list[Field]:
+    """The struct of walk.h, for one of the runs' tensors."""
+    return [len(runs), [number for run in reversed(runs) for number in (run.size, run.strides[tensor])] or None]
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,47 @@
 """The cpu device's own passes over a graph."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from singa.engine.graph.core import Graph, Node, Value
-from singa.engine.graph.expression import RELU
+from singa.engine.graph.core import Graph, Node, Op, Value
+from singa.engine.graph.expression import RELU, Expression, operand, operands_of, substitute
+from singa.engine.graph.fusion import apply_rule
 from singa.engine.graph.ops.batch_norm import Normalize
 from singa.engine.graph.ops.convolution import ConvolutionGradient
 from singa.engine.graph.ops.elementwise import Elementwise
+from singa.engine.graph.ops.product import MatMul
 from singa.engine.graph.schedule import run_early
+
+
+@dataclass(frozen=True)
+class MatMulThen(Op):
+    """(a, b, others...) -> (y): a formula of the product, which is operand 0, and of the others."""
+
+    product: MatMul
+    formula: Expression
+
+    def flops(self, node: Node) -> int:
+        return self.product.flops(node)
+
+
+def finish_products(graph: Graph) -> Graph:
+    """The formula after a product runs on each block of the result while that is in the cache."""
+
+    def join(graph: Graph, producer: Node, reader: Node) -> Sequence[Node] | None:
+        if not (isinstance(producer.op, MatMul) and isinstance(reader.op, Elementwise)) or len(reader.outputs) > 1:
+            return None
+        product, result = producer.output(), reader.output()
+        if (result.shape, result.dtype) != (product.shape, product.dtype) or result.persistent or result.size == 1:
+            return None
+        order = [product, *(value for value in reader.reads if value is not product)]
+        moved = {
+            one: operand(order.index(reader.input(one.index)), one.entry) for one in operands_of(reader.op.formulas)
+        }
+        op = MatMulThen(producer.op, substitute(reader.op.formulas[0], moved))
+        return [Node(op, (*producer.inputs, *order[1:]), (result,), producer.label)]
+
+    has_products = any(isinstance(node.op, MatMul) for node in graph.nodes)
+    return apply_rule(graph, join, ()) if has_products else graph
 
 
 def update_filters_early(graph: Graph) -> Graph:

@@ -9,7 +9,7 @@ import numpy as np
 from singa.engine.arrays import Array
 from singa.engine.devices.base import Buffer, Device, DeviceOptions, Optimization, Reading
 from singa.engine.devices.gpu import passes
-from singa.engine.devices.gpu.layout import from_stored, stored_size, to_stored
+from singa.engine.devices.gpu.layout import are_stored_alike, from_stored, stored_size, to_stored
 from singa.engine.devices.gpu.lowering import LOWERINGS
 from singa.engine.devices.gpu.recipe import Call, Hardware, Recipe
 from singa.engine.graph.core import ITEM_BYTES, Graph, Node, Value
@@ -44,6 +44,9 @@ class GpuDevice(Device):
 
     def storage_bytes(self, value: Value) -> int:
         return stored_size(value) * ITEM_BYTES[value.dtype]
+
+    def is_view(self, node: Node) -> bool:
+        return super().is_view(node) and are_stored_alike(node.input(0), node.output())
 
     def scratch_bytes(self, node: Node) -> int:
         return self.recipe(node).scratch_bytes
@@ -81,13 +84,18 @@ class GpuDevice(Device):
         }
         return ChainMap(pieces, buffers)  # type: ignore[arg-type]  # Nothing is written through it.
 
+    def _table(self, content: Array) -> Buffer:
+        """In memory of its own."""
+        buffer = Buffer(self.allocate(content.nbytes), 0, content.nbytes, Value((content.nbytes,), "uint8"))
+        self.write(buffer, content.view(np.uint8))
+        return buffer
+
     def _arguments(self, call: Call, buffers: Mapping[Value, Buffer]) -> list[BoundArgument]:
-        """In the order of the kernel's parameters. A table of jobs gets memory of its own."""
+        """In the order of the kernel's parameters."""
         extra: dict[str, Buffer] = {}
         if call.jobs is not None:
             table, (extra["block0"], extra["block1"]) = call.jobs.bind(buffers)
-            extra["jobs"] = Buffer(self.allocate(table.nbytes), 0, table.nbytes, Value((table.nbytes,), "uint8"))
-            self.write(extra["jobs"], table.view(np.uint8))
+            extra["jobs"] = self._table(table)
         bound: list[BoundArgument] = []
         for parameter in call.parameters:
             if parameter.name in extra:

@@ -27,7 +27,7 @@ def padded(count: int) -> int:
 
 
 def stored_shape(value: Value) -> Shape:
-    shape = list(value.shape)
+    shape = list(value.shape or (1,))
     if value.filter_groups:
         shape[0] = padded(shape[0])
     # The groups' channels lie side by side in the activations, so a grouped filter's cannot be padded.
@@ -51,6 +51,11 @@ def columns(value: Value) -> int:
 
 def vectors(value: Value) -> int:
     return divide_up(stored_size(value), LANES)
+
+
+def are_stored_alike(first: Value, second: Value) -> bool:
+    """For two shapes of the same elements."""
+    return first.channels == second.channels or not (first.channels % LANES or second.channels % LANES)
 
 
 def has_whole_vectors(value: Value) -> bool:
@@ -77,12 +82,15 @@ class Extent:
 
 def to_stored(array: Array, value: Value) -> Array:
     """The bytes that hold `array` on the device."""
-    stored = encode(array, value.dtype).reshape(value.shape)
-    if stored_shape(value) != value.shape:
-        stored = np.pad(stored, [(0, full - real) for full, real in zip(stored_shape(value), value.shape, strict=True)])
+    stored = encode(array, value.dtype).reshape(value.shape or (1,))
+    if stored_shape(value) != stored.shape:
+        stored = np.pad(
+            stored, [(0, full - real) for full, real in zip(stored_shape(value), stored.shape, strict=True)]
+        )
     return stored.reshape(-1).view(np.uint8)
 
 
 def from_stored(content: Array, value: Value) -> Array:
     stored = content.view(storage_type(value.dtype)).reshape(stored_shape(value))
-    return decode(np.ascontiguousarray(stored[tuple(map(slice, value.shape))]), value.dtype)
+    real = stored[tuple(map(slice, value.shape or (1,)))]
+    return decode(np.ascontiguousarray(real), value.dtype).reshape(value.shape)

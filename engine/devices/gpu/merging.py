@@ -41,7 +41,7 @@ def _merged(wave: Sequence[Node]) -> Iterator[Node]:
     """Nodes with the same formula share a kernel. Of the rest, those with the same shape share their threads."""
     by_form: defaultdict[Form, list[Node]] = defaultdict(list)
     for node in wave:
-        by_form[Form.of(node)].append(node)
+        by_form[Form.of(node)[0]].append(node)
     by_layout: dict[object, Node] = {}
     for first, *others in by_form.values():
         layout = first.output().shape, first.output().filter_groups

@@ -13,13 +13,13 @@ from singa.engine.devices.gpu.unfolding import unfold_thin_inputs
 from singa.engine.errors import UserError
 from singa.engine.graph.core import Graph, Node, Value
 from singa.engine.graph.expression import RELU, Expression, operand, operands_of
-from singa.engine.graph.fusion import apply_rule, formula_of
+from singa.engine.graph.fusion import apply_rule, for_kernels, formula_of
 from singa.engine.graph.ops.batch_norm import Normalize, NormalizeGradient, NormalizeSums
-from singa.engine.graph.ops.elementwise import Elementwise, Sum
+from singa.engine.graph.ops.elementwise import Elementwise, Repack
 from singa.engine.graph.ops.feeding import Fetch, Gather, Record
 from singa.engine.graph.ops.pooling import MaxPool, MaxPoolGradient
 from singa.engine.graph.ops.sample_norm import LogSoftmax, LogSoftmaxGradient
-from singa.engine.graph.ops.shape import Repack
+from singa.engine.graph.ops.shape import Reshape
 from singa.engine.graph.pooled_norm import fuse_pooled_norms
 from singa.engine.graph.schedule import prune
 
@@ -29,6 +29,7 @@ FUSIONS: tuple[Optimization, ...] = (
 
 
 def optimize(graph: Graph, device: str, uses: Callable[[Optimization], bool]) -> Graph:
+    graph = for_kernels(graph, LOWERINGS)
     graph = graph.with_nodes(new for node in graph.nodes for new in _with_whole_vectors(node))
     for node in graph.nodes:
         _check(node, device)
@@ -53,19 +54,9 @@ def _stores_and_tables(node: Node) -> Sequence[Value]:
     return node.reads if isinstance(node.op, Fetch) else node.writes if isinstance(node.op, Record) else ()
 
 
-def _mixes_filter_and_channels(node: Node) -> bool:
-    """A grouped filter's rows are not whole vectors."""
-    terms = operands_of(node.op.formulas) if isinstance(node.op, Elementwise) else []
-    by_entry = {node.inputs[term.index] for term in terms if term.entry is not None}
-    whole = [value for value in node.values if value.size > 1 and value not in by_entry]
-    return any(value.filter_groups > 1 for value in whole) and any(len(value.shape) == 1 for value in whole)
-
-
 def _check(node: Node, device: str) -> None:
     if type(node.op) not in LOWERINGS and not isinstance(node.op, SelfLowering):
         raise UserError(f"{node.label}: {device} has no {type(node.op).__name__}.")
-    if isinstance(node.op, Elementwise | Sum) and _mixes_filter_and_channels(node):
-        raise UserError(f"{node.label}: {device} cannot work on a grouped filter channel by channel.")
     for value in node.values:
         count = value.shape[0] if value in _stores_and_tables(node) else stored_size(value)
         if count > MOST_ELEMENTS:
@@ -79,7 +70,7 @@ def _check(node: Node, device: str) -> None:
 
 def _with_whole_vectors(node: Node) -> list[Node]:
     """Gives a node padded copies of the dense values that its kernel would read or write as vectors."""
-    if isinstance(node.op, Repack | Fetch | Record):
+    if isinstance(node.op, Repack | Reshape | Fetch | Record):
         return [node]
     exempt = node.reads[:2] if isinstance(node.op, Gather) else ()
     copies = {

@@ -7,7 +7,7 @@ from singa.engine.devices.gpu.layout import MOST_ELEMENTS, stored_size
 from singa.engine.devices.gpu.ops import Unfold
 from singa.engine.graph.core import Graph, Node, Value
 from singa.engine.graph.ops.convolution import Convolution, ConvolutionGradient
-from singa.engine.graph.ops.shape import Repack
+from singa.engine.graph.ops.elementwise import Repack
 from singa.engine.graph.ops.window import Window
 
 MOST_THIN_CHANNELS = 4

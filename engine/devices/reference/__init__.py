@@ -1,4 +1,7 @@
-"""The oracle: every op in plain NumPy. It is also the fallback where the C kernels could not be built."""
+"""The oracle: every primitive in plain NumPy, and every other op by its decomposition.
+
+It is also the fallback where the C kernels could not be built.
+"""
 
 from collections.abc import Mapping
 
@@ -6,11 +9,13 @@ import numpy as np
 
 from singa.engine.arrays import Array
 from singa.engine.devices.base import Buffer, Device, DeviceOptions, DeviceReport, Launch, SelfLowering
-from singa.engine.devices.reference import elementwise, feeding, norms, shapes, windows  # noqa: F401
+from singa.engine.devices.reference import elementwise, feeding, masks, shapes, windows  # noqa: F401
 from singa.engine.devices.reference.registry import KERNELS
 from singa.engine.devices.storage import available_host_bytes, decode, encode, storage_type
 from singa.engine.errors import UserError
+from singa.engine.graph.composite import decompose
 from singa.engine.graph.core import Graph, Node, Value
+from singa.engine.graph.schedule import prune
 
 
 class ReferenceDevice(Device):
@@ -27,6 +32,7 @@ class ReferenceDevice(Device):
         self._double = double
 
     def optimize(self, graph: Graph) -> Graph:
+        graph = prune(decompose(graph, lambda op: False))
         for node in graph.nodes:
             if type(node.op) not in KERNELS and not isinstance(node.op, SelfLowering):
                 raise UserError(f"{node.label}: the reference device has no {type(node.op).__name__}.")
@@ -52,7 +58,7 @@ class ReferenceDevice(Device):
 
     def write(self, buffer: Buffer, array: Array) -> None:
         stored = array if self._is_double(buffer.value) else encode(array, buffer.value.dtype)
-        self._view(buffer)[...] = stored.reshape(buffer.value.shape)
+        self._view(buffer)[...] = np.reshape(stored, buffer.value.shape)
 
     def read(self, buffer: Buffer) -> Array:
         return decode(self._view(buffer).copy(), buffer.value.dtype)

@@ -1,4 +1,4 @@
-"""Formulas, sums and dropout."""
+"""Formulas, reductions, products and random numbers."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -10,8 +10,10 @@ from singa.engine.arrays import Array
 from singa.engine.devices.reference.registry import kernel
 from singa.engine.graph.core import Node
 from singa.engine.graph.expression import Expression, Function, in_order
-from singa.engine.graph.ops.dropout import Dropout
-from singa.engine.graph.ops.elementwise import Elementwise, Sum, SumOfSquares
+from singa.engine.graph.ops.dropout import RANDOM_BITS, Random
+from singa.engine.graph.ops.elementwise import Elementwise
+from singa.engine.graph.ops.product import MatMul
+from singa.engine.graph.ops.reduction import Reduce
 
 _FUNCTIONS: dict[Function, Callable[..., Any]] = {
     "add": np.add,
@@ -21,6 +23,10 @@ _FUNCTIONS: dict[Function, Callable[..., Any]] = {
     "maximum": lambda first, second: np.where(second > first, second, first),
     "minimum": lambda first, second: np.where(second < first, second, first),
     "greater": lambda first, second: np.greater(first, second).astype(first.dtype),
+    "equal": lambda first, second: np.equal(first, second).astype(first.dtype),
+    "power": np.power,
+    "sin": np.sin,
+    "cos": np.cos,
     "where": lambda condition, chosen, otherwise: np.where(condition != 0, chosen, otherwise),
     "absolute": np.abs,
     "sqrt": np.sqrt,
@@ -35,13 +41,13 @@ _FUNCTIONS: dict[Function, Callable[..., Any]] = {
 
 
 def evaluate(formulas: Sequence[Expression], inputs: Sequence[Array]) -> list[Array]:
-    dtype = np.result_type(np.float32, *inputs)
+    dtype = np.result_type(np.float32, *(one for one in inputs if one.dtype.kind == "f"))
     known: dict[Expression, Array] = {}
     for term in in_order(formulas):
         if term.function == "constant":
             known[term] = np.full(1, term.number, dtype if inputs else np.float64)
         elif term.function == "operand":
-            source = inputs[term.index]
+            source = np.atleast_1d(inputs[term.index]).astype(dtype, copy=False)
             known[term] = source if term.entry is None else source[term.entry : term.entry + 1]
         else:
             known[term] = _FUNCTIONS[term.function](*(known[argument] for argument in term.arguments))
@@ -50,17 +56,18 @@ def evaluate(formulas: Sequence[Expression], inputs: Sequence[Array]) -> list[Ar
 
 @kernel(Elementwise)
 def _elementwise(op: Elementwise, node: Node, *inputs: Array) -> list[Array]:
-    return [np.broadcast_to(result, node.output().shape).copy() for result in evaluate(op.formulas, inputs)]
+    return [np.broadcast_to(result, node.output().shape or (1,)).copy() for result in evaluate(op.formulas, inputs)]
 
 
-@kernel(Sum)
-def _sum(op: Sum, node: Node, terms: Array) -> list[Array]:
-    return [terms.reshape(-1, node.output().size).sum(axis=0, dtype=np.float64)]
+@kernel(Reduce)
+def _reduce(op: Reduce, node: Node, *inputs: Array) -> list[Array]:
+    terms, axes = np.broadcast_to(evaluate([op.formula], inputs)[0], op.shape), tuple(range(op.first, op.stop))
+    return [np.asarray(terms.sum(axes, np.float64) if op.kind == "sum" else terms.max(axes))]
 
 
-@kernel(SumOfSquares)
-def _sum_of_squares(op: SumOfSquares, node: Node, *inputs: Array) -> list[Array]:
-    return [np.array([sum(np.square(array, dtype=np.float64).sum() for array in inputs)])]
+@kernel(MatMul)
+def _matmul(op: MatMul, node: Node, left: Array, right: Array) -> list[Array]:
+    return [left.transpose(op.left) @ right.transpose(op.right)]
 
 
 def philox(counter: Sequence[Array], key: int) -> list[Array]:
@@ -80,11 +87,10 @@ def philox(counter: Sequence[Array], key: int) -> list[Array]:
     return words
 
 
-@kernel(Dropout)
-def _dropout(op: Dropout, node: Node, source: Array, position: Array) -> list[Array]:
-    step, first_sample = position
-    length = source[0].size
-    blocks, samples = np.arange(-(-length // 4)), first_sample + np.arange(len(source))[:, None]
-    words = np.stack(philox([blocks, samples, step, np.zeros(1)], op.key), axis=-1)
-    kept = words.reshape(len(source), -1)[:, :length] >= op.threshold
-    return [np.where(kept.reshape(source.shape), source * (1 / (1 - op.rate)), 0)]
+@kernel(Random)
+def _random(op: Random, node: Node, position: Array) -> list[Array]:
+    (step, first_sample), count = position, node.output().shape[0]
+    length = node.output().size // count
+    blocks, samples = np.arange(-(-length // 4)), first_sample + np.arange(count)[:, None]
+    words = np.stack(philox([blocks, samples, step, np.zeros(1)], op.key), axis=-1).reshape(count, -1)
+    return [(words[:, :length] >> np.uint64(32 - RANDOM_BITS)) * 2.0**-RANDOM_BITS]

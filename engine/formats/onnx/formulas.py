@@ -10,6 +10,7 @@ from singa.engine.graph.expression import ONE, ZERO, Expression, Function
 _OPERATORS: dict[Function, str] = {
     "add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "maximum": "Max", "minimum": "Min",
     "absolute": "Abs", "sqrt": "Sqrt", "exp": "Exp", "log": "Log", "tanh": "Tanh", "sigmoid": "Sigmoid", "erf": "Erf",
+    "power": "Pow", "sin": "Sin", "cos": "Cos",
 }  # fmt: skip
 
 
@@ -34,7 +35,7 @@ class FormulaWriter:
                 return self._builder.floats(term.number)
             case "maximum", (first, second) if second == ZERO:  # Runtimes fuse Relu, and not Max.
                 return add("Relu", write(first))
-            case "greater", _:
+            case "greater" | "equal", _:
                 return add("Cast", self._truth(term), to=TensorProto.FLOAT)
             case "where", (condition, chosen, otherwise):
                 return add("Where", self._truth(condition), write(chosen), write(otherwise))
@@ -45,6 +46,6 @@ class FormulaWriter:
         return add(_OPERATORS[term.function], *map(write, term.arguments))
 
     def _truth(self, condition: Expression) -> str:
-        if condition.function == "greater":
-            return self._builder.add("Greater", *map(self.write, condition.arguments))
+        if condition.function in ("greater", "equal"):
+            return self._builder.add(condition.function.capitalize(), *map(self.write, condition.arguments))
         return self._builder.add("Not", self._builder.add("Equal", self.write(condition), self.write(ZERO)))

@@ -9,10 +9,9 @@ from onnx import TensorProto, helper
 
 from singa.engine.arrays import Array, Weights, channels_first
 from singa.engine.devices.reference.feeding import gather
-from singa.engine.devices.reference.registry import KERNELS
 from singa.engine.errors import UserError
 from singa.engine.formats.onnx.builder import Builder
-from singa.engine.formats.onnx.ops import translate
+from singa.engine.formats.onnx.graph import TRACED_BATCHES, translated
 from singa.engine.graph.core import Node
 from singa.engine.graph.ops.feeding import Gather
 from singa.engine.preprocessing import Preprocessing
@@ -32,8 +31,8 @@ def onnx_model(inference: Inference, weights: Weights, data: Preprocessing, vers
     """`inference` is for one sample on the reference device, which leaves the ops as the layers wrote them."""
     if sum(parameter.value.size for parameter in inference.net.parameters) * 4 > LARGEST_FILE:
         raise UserError("The net's weights exceed 2 GiB, which is all that an ONNX file holds. Export to safetensors.")
-    builder = Builder()
-    _add_answers(builder, _add_net(builder, inference, weights), [weight for weight, _ in inference.views], data)
+    builder, outputs = _add_net(inference, weights)
+    _add_answers(builder, outputs, [weight for weight, _ in inference.views], data)
     graph = helper.make_graph(
         builder.nodes,
         "singa",
@@ -58,27 +57,15 @@ def _batch_of(name: str, shape: Sequence[int]) -> Any:
     return helper.make_tensor_value_info(name, TensorProto.FLOAT, ["N", *shape])
 
 
-def _add_net(builder: Builder, inference: Inference, weights: Weights) -> str:
-    (graph,) = inference.plan.graphs.values()
-    builder.known = {value: np.reshape(make(weights), value.shape) for value, make in graph.sources.items()}
-    for node in graph.nodes:
-        builder.label = node.label
-        if isinstance(node.op, Gather):
-            _add_intake(builder, node.op, node, [placements for _, placements in inference.views])
-        elif all(value in builder.known for value in node.reads):
-            _compute_now(builder, node)
-        else:
-            translate(node.op, node, builder)
-    return builder.tensor(inference.outputs)
+def _add_net(inference: Inference, weights: Weights) -> tuple[Builder, str]:
+    first, second = (inference.traced(size) for size in TRACED_BATCHES)
 
+    def enter(builder: Builder, node: Node) -> None:
+        assert isinstance(node.op, Gather)
+        _add_intake(builder, node.op, node, [placements[:1] for _, placements in inference.views])
 
-def _compute_now(builder: Builder, node: Node) -> None:
-    """Whatever a layer does to its weights alone needs no ONNX form."""
-    with np.errstate(all="ignore"):
-        results = KERNELS[type(node.op)](node.op, node, *(value and builder.known[value] for value in node.inputs))
-    for value, result in zip(node.outputs, results, strict=True):
-        if value is not None:
-            builder.known[value] = np.reshape(result, value.shape)
+    builder = translated(first.graph, second.graph, weights, {Gather: enter})
+    return builder, builder.tensor(first.outputs)
 
 
 def _add_intake(builder: Builder, op: Gather, node: Node, views: Sequence[Array]) -> None:
@@ -88,7 +75,7 @@ def _add_intake(builder: Builder, op: Gather, node: Node, views: Sequence[Array]
     per_channel = (-1, *[1] * (len(node.output().shape) - 2))
     scale, shift = (builder.floats(builder.constant(value).reshape(per_channel)) for value in node.reads[2:])
     builder.batch = builder.add("Add", builder.add("Mul", raw, scale), shift)
-    builder.bind(node.output(), builder.batch)
+    builder.bind(node.output(), builder.batch, first=True)
 
 
 def _add_view(builder: Builder, op: Gather, node: Node, placements: Array) -> str:

@@ -7,19 +7,25 @@ Inference, and a frozen layer, need none of this: they are a scale and a shift.
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from singa.engine.graph.core import Graph, Node, Op, Slots, Value
-from singa.engine.graph.expression import RELU, Expression
+from singa.engine.graph.composite import Composite
+from singa.engine.graph.core import Graph, Node, Op, Slots, Value, active_graph
+from singa.engine.graph.expression import RELU, Expression, derivative, operand
+from singa.engine.graph.ops.elementwise import formula_node
 
 SumOverWorkers = Callable[[Graph, Sequence[Value]], Sequence[Value]]
 
 
 @dataclass(frozen=True)
-class Moments(Op):
+class Moments(Composite):
     """(x) -> (mean, variance) over the rows. The variance is biased, and stays right when the mean is large."""
+
+    def decompose(self, source: Value) -> tuple[Value, Value]:
+        mean = source.mean(_rows(source))
+        return mean, ((source - mean) ** 2).mean(_rows(source))
 
 
 @dataclass(frozen=True)
-class Normalize(Op):
+class Normalize(Composite):
     """(x, mean, variance, weight, bias, skip?) -> (y, mask?).
 
     `activation` is a formula of operand 0. With a skip it is ReLU or absent. Only ReLU has a mask: uint8
@@ -33,6 +39,13 @@ class Normalize(Op):
     sum_over_workers: SumOverWorkers | None = None
     """Set when the moments are shared between workers. Kernels ignore it."""
     optional_outputs = (1,)
+
+    def decompose(
+        self, source: Value, mean: Value, variance: Value, weight: Value, bias: Value, skip: Value | None
+    ) -> tuple[Value, Value]:
+        result = (source - mean) / (variance + self.epsilon) ** 0.5 * weight + bias
+        result = _activated(result + skip if skip else result, self.activation)
+        return result, active_graph().add(PackMask(), [result], [relu_mask(result)]).output()
 
     def gradient(self, graph: Graph, node: Node, gradient: Value, wanted: Sequence[bool]) -> Slots:
         source, mean, variance, weight, bias, skip = node.inputs
@@ -65,7 +78,7 @@ class Normalize(Op):
 
 
 @dataclass(frozen=True)
-class NormalizeSums(Op):
+class NormalizeSums(Composite):
     """(dy, more_dy?, mask?, x, mean, variance, weight, bias) -> (g?, Σg, Σg·x̂), summed over the rows.
 
     g is dy + more_dy, made 0 where the mask's bit is 0, or times the slope of `activation` at x̂·weight + bias.
@@ -75,22 +88,59 @@ class NormalizeSums(Op):
     activation: Expression | None = None
     optional_outputs = (0,)
 
+    def decompose(self, gradient: Value, more: Value | None, mask: Value | None, *norm: Value) -> tuple[Value, ...]:
+        source, mean, variance, weight, bias = norm
+        standard = (source - mean) / (variance + self.epsilon) ** 0.5
+        passed = _masked(gradient + more if more else gradient, mask)
+        if self.activation is not None:
+            passed *= _activated(standard * weight + bias, derivative(self.activation, operand(0)))
+        return passed, passed.sum(_rows(source)), (passed * standard).sum(_rows(source))
+
     def overwrites(self, node: Node) -> Iterable[tuple[int, int]]:
         return [(0, 0), (0, 1)]
 
 
 @dataclass(frozen=True)
-class NormalizeGradient(Op):
-    """(dy, mask?, x, mean, variance, weight, Σg, Σg·x̂) -> (dx).
-
-    With g the masked dy, dx = weight / sqrt(variance + epsilon) · (g − Σg / count − x̂ · Σg·x̂ / count).
-    """
+class NormalizeGradient(Composite):
+    """(dy, mask?, x, mean, variance, weight, Σg, Σg·x̂) -> (dx)."""
 
     epsilon: float
     count: int
 
+    def decompose(self, gradient: Value, mask: Value | None, *others: Value) -> Value:
+        source, mean, variance, weight, total, weighted_total = others
+        scale = (variance + self.epsilon) ** -0.5
+        through_moments = (total + (source - mean) * scale * weighted_total) / self.count
+        return weight * scale * (_masked(gradient, mask) - through_moments)
+
     def overwrites(self, node: Node) -> Iterable[tuple[int, int]]:
         return [(0, 0), (0, 2)]
+
+
+@dataclass(frozen=True)
+class PackMask(Op):
+    """(y) -> (mask), as `Normalize` lays it out. Only the reference needs it: other devices' fused kernels do it."""
+
+
+@dataclass(frozen=True)
+class ApplyMask(Op):
+    """(dy, mask) -> (dy where the mask's bit is set, else 0). Likewise."""
+
+
+def _rows(source: Value) -> range:
+    return range(len(source.shape) - 1)
+
+
+def _activated(source: Value, formula: Expression | None) -> Value:
+    if formula is None:
+        return source
+    graph, result = active_graph(), source.like()
+    graph.nodes.append(formula_node([formula], [source], [result], graph.label))
+    return result
+
+
+def _masked(gradient: Value, mask: Value | None) -> Value:
+    return active_graph().add(ApplyMask(), [gradient, mask], [gradient.like()]).output() if mask else gradient
 
 
 def moments(graph: Graph, source: Value) -> tuple[Value, Value]:

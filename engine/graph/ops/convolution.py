@@ -44,6 +44,18 @@ class ConvolutionGradient(Op):
     window: Window
     optional_outputs = (0, 1, 2)
 
+    def gradient(self, graph: Graph, node: Node, gradient: Value, wanted: Sequence[bool]) -> Slots:
+        """Of dx, which is the transposed convolution of dy."""
+        incoming, filters = node.input(0), node.input(2)
+        of_incoming, of_filters = (
+            value.like() if want else None for value, want in zip((incoming, filters), wanted[::2], strict=True)
+        )
+        if of_incoming is not None:
+            graph.add(Convolution(self.window), [gradient, filters, None], [of_incoming])
+        if of_filters is not None:
+            graph.add(self, [incoming, gradient, filters], [None, of_filters, None])
+        return [of_incoming, None, of_filters]
+
     def flops(self, node: Node) -> int:
         products = sum(output is not None for output in node.outputs[:2])
         return 2 * products * node.input(0).rows * node.input(2).size
@@ -52,3 +64,8 @@ class ConvolutionGradient(Op):
 def convolution(graph: Graph, source: Value, filters: Value, bias: Value | None, window: Window) -> Value:
     result = window.output(source, filters.shape[0])
     return graph.add(Convolution(window), [source, filters, bias], [result]).output()
+
+
+def transposed_convolution(graph: Graph, source: Value, filters: Value, window: Window, result: Value) -> Value:
+    """`result` is a value that the convolution by `filters` would turn into the shape of `source`."""
+    return graph.add(ConvolutionGradient(window), [source, None, filters], [result, None, None]).output()

@@ -10,10 +10,13 @@ from singa.engine.graph.ops.elementwise import assign
 
 @dataclass(frozen=True)
 class Reshape(Op):
-    """(x) -> (y), with the same elements when each sample of both is read in (C, H, W) order."""
+    """(x) -> (y), with the same elements in row-major order. Where a device stores both alike, y is a view of x."""
 
     def gradient(self, graph: Graph, node: Node, gradient: Value, wanted: Sequence[bool]) -> Slots:
         return [reshape(graph, gradient, node.input(0).shape)]
+
+    def flops(self, node: Node) -> int:
+        return 0
 
 
 def reshape(graph: Graph, source: Value, shape: Shape) -> Value:
@@ -23,20 +26,25 @@ def reshape(graph: Graph, source: Value, shape: Shape) -> Value:
 
 
 @dataclass(frozen=True)
-class Repack(Op):
-    """(x) -> (y), with the same elements in row-major order. Either may be a filter.
+class Permute(Op):
+    """(x) -> (y), whose axis i is x's axis `order[i]`."""
 
-    It lets an optimizer treat a filter as a matrix.
-    """
+    order: tuple[int, ...]
+
+    def gradient(self, graph: Graph, node: Node, gradient: Value, wanted: Sequence[bool]) -> Slots:
+        return [permute(graph, gradient, tuple(map(self.order.index, range(len(self.order)))))]
 
 
-def repack(graph: Graph, source: Value, result: Value) -> Value:
-    return graph.add(Repack(), [source], [result]).output()
+def permute(graph: Graph, source: Value, order: tuple[int, ...]) -> Value:
+    if list(order) == sorted(order):
+        return source
+    result = Value(tuple(source.shape[axis] for axis in order), source.dtype)
+    return graph.add(Permute(order), [source], [result]).output()
 
 
 @dataclass(frozen=True)
 class Slice(Op):
-    """(x) -> (y): as much of x as y's shape holds, from `start` along `axis`, which is never the batch."""
+    """(x) -> (y): as much of x as y's shape holds, from `start` along `axis`."""
 
     axis: int
     start: int
@@ -55,7 +63,7 @@ def take_slice(graph: Graph, source: Value, axis: int, start: int, stop: int) ->
 
 @dataclass(frozen=True)
 class Concatenate(Op):
-    """(any number of values) -> (y), joined along `axis`, which is never the batch."""
+    """(any number of values) -> (y), joined along `axis`."""
 
     axis: int
 

@@ -10,6 +10,7 @@ from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
+from gpu.mock_cuda.cublas import Cublas
 from gpu.mock_cuda.cudnn import Cudnn
 from gpu.mock_cuda.cupy import Cuda
 
@@ -23,7 +24,7 @@ USERS = [
 
 
 def install(patch, capabilities=(90,), driver=12080):
-    """Returns the two mocks, whose attributes tests may set and inspect. Checks run in this process, to find them."""
+    """Returns the mocks, whose attributes tests may set and inspect. Checks run in this process, to find them."""
     if not shutil.which("c++") or sys.platform != "linux":
         pytest.skip("The mock GPU needs Linux and a C++ compiler")
     with suppress(Exception):  # Where there is a real GPU, later tests must find its libraries behind the mock.
@@ -40,5 +41,7 @@ def install(patch, capabilities=(90,), driver=12080):
     patch.delenv("CUDNN_FRONTEND_CUDART_LIB_NAME")
     patch.setattr(libraries, "driver_version", lambda: driver)
     patch.setattr(libraries, "load_from_wheel", lambda name: None)
+    cublas = Cublas(cuda)
+    patch.setattr(libraries, "load_cublas", lambda: cublas)
     patch.setattr(trials.TrialRunner, "run", lambda _, trial: serving.run_trial(trial, lambda _: None))
-    return SimpleNamespace(cuda=cuda, cudnn=modules["cudnn"])
+    return SimpleNamespace(cuda=cuda, cudnn=modules["cudnn"], cublas=cublas)

@@ -1,4 +1,4 @@
-/* Inverted dropout, with its mask from Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011). */
+/* Inverted dropout, or without an `x` uniform numbers, from Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011). */
 #include "kernel.h"
 
 typedef struct {
@@ -38,7 +38,13 @@ static void drop_runs(const void *arguments, Range runs, float *workspace) {
         draw(&dropout, (uint32_t)(first / 4), (uint32_t)(dropout.position[1] + sample), (uint32_t)dropout.position[0],
              words);
         for (Index at = 0; at < count; at += LANES) {
-            Integers kept = *(const Words *)(words + at) >= (uint32_t)dropout.threshold;
+            Words drawn = *(const Words *)(words + at);
+            if (!dropout.x) {
+                Vector uniform = __builtin_convertvector((Integers)(drawn >> 8), Vector) * 0x1p-24f;
+                store_some(dropout.y + start + at, uniform, count - at);
+                continue;
+            }
+            Integers kept = drawn >= (uint32_t)dropout.threshold;
             Vector scaled = load_some(dropout.x + start + at, count - at) * (float)dropout.scale;
             store_some(dropout.y + start + at, only(kept, scaled), count - at);
         }

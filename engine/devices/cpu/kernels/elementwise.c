@@ -1,67 +1,65 @@
 /* Feeds whole tensors through a formula. */
-#include "formula.h"
+#include "elementwise.h"
+
 #include "types.h"
 
-/* Element i is item i mod `period`. */
-typedef struct {
-    void *items;
-    Index type, period;
-} Operand;
+static void lay_out(const Operand *operand, Index start, Index count, float *to) {
+    Run inner = operand->period == 1 ? (Run){INT64_MAX, 0}
+                : operand->period    ? (Run){operand->period, 1}
+                                     : *operand->walk.runs;
+    for (Index done = 0, phase = start % inner.size; done < count; phase = 0) {
+        Index run = smaller(count - done, inner.size - phase);
+        Index item = operand->period ? phase * inner.stride : offset_of(operand->walk, start + done);
+        widen(operand->items, operand->type, item, inner.stride ? run : 1, to + done);
+        if (!inner.stride) fill_floats(to + done, to[done], run);
+        done += run;
+    }
+}
 
-typedef struct {
-    Formula formula;
-    Index size, channels, input_count, output_count;
-    /* The inputs, and then the outputs. */
-    const Operand *operands;
-} Elementwise;
+const float *evaluate_block(Evaluator *evaluator, Index start, Index count) {
+    const Elementwise *elementwise = evaluator->elementwise;
+    const Operand *operands = elementwise->operands;
+    float **slots = evaluator->slots;
+    Index inputs = elementwise->input_count, all = inputs + elementwise->output_count, size = elementwise->size;
+    Index longest = smaller(BLOCK, size), latest = evaluator->latest;
+    for (Index slot = 0; slot < all; slot++) {
+        const Operand *operand = &operands[slot];
+        Index period = operand->period;
+        if (operand->type == FLOAT32 && period == size && (size > 1 || slot >= inputs))
+            slots[slot] = (float *)operand->items + start;
+        else if (slot >= inputs) continue;
+        else if (!period || period > BLOCK) lay_out(operand, start, count, slots[slot]);
+        else if (latest < 0 || (period > 1 && (start - latest) % period)) lay_out(operand, start, longest, slots[slot]);
+    }
+    if (latest < 0) run_setup(&elementwise->formula, slots, longest);
+    evaluator->latest = start;
+    run_block(&elementwise->formula, slots, count);
+    for (Index slot = inputs; slot < all; slot++)
+        if (operands[slot].type != FLOAT32)
+            narrow(operands[slot].items, operands[slot].type, start, count, slots[slot]);
+    return slots[inputs];
+}
+
+void evaluate_span(Evaluator *evaluator, Range elements) {
+    Index block = block_length(evaluator->elementwise);
+    for (Index start = elements.start; start < elements.stop; start += block)
+        evaluate_block(evaluator, start, smaller(block, elements.stop - start));
+}
 
 typedef struct {
     const Elementwise *elementwise;
     Index block, tasks;
 } Job;
 
-static void repeat(const Operand *operand, Index start, Index count, float *to) {
-    if (operand->period == 1) {
-        widen(operand->items, operand->type, 0, 1, to);
-        fill_floats(to, to[0], count);
-        return;
-    }
-    for (Index done = 0, phase = start % operand->period; done < count; phase = 0) {
-        Index run = smaller(count - done, operand->period - phase);
-        widen(operand->items, operand->type, phase, run, to + done);
-        done += run;
-    }
-}
-
 static void compute_part(const void *argument, Index task, float *workspace) {
     const Job *job = argument;
-    const Elementwise *elementwise = job->elementwise;
-    const Operand *operands = elementwise->operands;
-    Index inputs = elementwise->input_count, all = inputs + elementwise->output_count, size = elementwise->size;
-    Range part = part_of(up_to(size), job->block, job->tasks, task);
-    float **slots = make_slots(&elementwise->formula, workspace);
-    for (Index start = part.start; start < part.stop; start += job->block) {
-        Index count = smaller(job->block, part.stop - start);
-        for (Index slot = 0; slot < all; slot++) {
-            const Operand *operand = &operands[slot];
-            if (operand->type == FLOAT32 && operand->period == size && (size > 1 || slot >= inputs))
-                slots[slot] = (float *)operand->items + start;
-            else if (slot < inputs && (start == part.start || (operand->period > 1 && job->block % operand->period)))
-                repeat(operand, start, count, slots[slot]);
-        }
-        if (start == part.start) run_setup(&elementwise->formula, slots, count);
-        run_block(&elementwise->formula, slots, count);
-        for (Index slot = inputs; slot < all; slot++)
-            if (operands[slot].type != FLOAT32)
-                narrow(operands[slot].items, operands[slot].type, start, count, slots[slot]);
-    }
+    Evaluator evaluator = start_evaluating(job->elementwise, workspace);
+    evaluate_span(&evaluator, part_of(up_to(job->elementwise->size), job->block, job->tasks, task));
 }
 
 EXPORTED void singa_elementwise(Context *context, const Elementwise *elementwise) {
-    /* When a block holds whole rows, vectors that repeat along the rows are laid out only once. */
-    Index block = elementwise->channels <= BLOCK ? BLOCK / elementwise->channels * elementwise->channels : BLOCK;
-    Index traffic = 2 * (elementwise->input_count + elementwise->output_count);
-    double cycles = (double)elementwise->size / LANES * (elementwise->formula.cycles + traffic);
-    Job job = {elementwise, block, task_count(context, cycles, divide_up(elementwise->size, block))};
+    Index block = block_length(elementwise);
+    Job job = {elementwise, block,
+               task_count(context, evaluation_cycles(elementwise), divide_up(elementwise->size, block))};
     run_tasks(context, compute_part, &job, job.tasks, formula_floats(&elementwise->formula));
 }

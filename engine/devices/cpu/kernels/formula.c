@@ -23,6 +23,10 @@ enum {
     TANH,
     SIGMOID,
     ERF,
+    EQUAL,
+    POWER,
+    SIN,
+    COS,
     MULTIPLY_ADD,
     MULTIPLY_SUBTRACT,
     WHERE_GREATER,
@@ -47,6 +51,10 @@ INLINE Vector evaluate(const int function, Vector a, Vector b, Vector c) {
     case TANH: return hyperbolic_tangent(a);
     case SIGMOID: return sigmoid(a);
     case ERF: return error_function(a);
+    case EQUAL: return only(a == b, splat(1));
+    case POWER: return to_the_power(a, b);
+    case SIN: return sine(a, 0);
+    case COS: return sine(a, 1);
     case MULTIPLY_ADD: return a * b + c;
     case MULTIPLY_SUBTRACT: return c - a * b;
     case WHERE_GREATER: return only(a > b, c);
@@ -90,6 +98,10 @@ static void execute(const Instruction *instruction, float *const *slots, Index c
     case TANH: sweep(TANH, instruction, slots, count); break;
     case SIGMOID: sweep(SIGMOID, instruction, slots, count); break;
     case ERF: sweep(ERF, instruction, slots, count); break;
+    case EQUAL: sweep(EQUAL, instruction, slots, count); break;
+    case POWER: sweep(POWER, instruction, slots, count); break;
+    case SIN: sweep(SIN, instruction, slots, count); break;
+    case COS: sweep(COS, instruction, slots, count); break;
     case MULTIPLY_ADD: sweep(MULTIPLY_ADD, instruction, slots, count); break;
     case MULTIPLY_SUBTRACT: sweep(MULTIPLY_SUBTRACT, instruction, slots, count); break;
     case WHERE_GREATER: sweep(WHERE_GREATER, instruction, slots, count); break;

@@ -77,3 +77,26 @@ INLINE Vector error_function(Vector x) {
     x = clamp(x, -4, 4);
     return clamp(x * polynomial(x * x, above, 6) / polynomial(x * x, below, 6), -1, 1);
 }
+
+INLINE Vector to_the_power(Vector base, Vector exponent) {
+    for (int lane = 0; lane < LANES; lane++) base[lane] = powf(base[lane], exponent[lane]);
+    return base;
+}
+
+/* Of x plus so many quarter turns. */
+INLINE Vector sine(Vector x, const int quarters) {
+    static const float odd[] = {1 / 362880.f, -1 / 5040.f, 1 / 120.f, -1 / 6.f};
+    static const float even[] = {-1 / 3628800.f, 1 / 40320.f, -1 / 720.f, 1 / 24.f, -1 / 2.f, 1};
+    /* Beyond this, multiples of the three parts of pi / 2 below are no longer exact. */
+    if (bits_of(absolute(x) > 8192)) {
+        for (int lane = 0; lane < LANES; lane++) x[lane] = quarters ? cosf(x[lane]) : sinf(x[lane]);
+        return x;
+    }
+    const float rounder = 12582912.f;
+    Vector shifted = x * 0.636619772f + rounder, turns = shifted - rounder;
+    Vector rest = x - turns * 1.5703125f - turns * 4.83751297e-4f - turns * 7.54978995e-8f, square = rest * rest;
+    Integers quadrant = ((Integers)shifted & 3) + quarters;
+    Vector result =
+        choose((quadrant & 1) != 0, polynomial(square, even, 6), rest + rest * square * polynomial(square, odd, 4));
+    return choose((quadrant & 2) != 0, -result, result);
+}

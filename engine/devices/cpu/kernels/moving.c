@@ -1,6 +1,7 @@
 /* Kernels that move items of any type without changing them. */
 #include "kernel.h"
 #include "transpose.h"
+#include "walk.h"
 
 /* `rows` runs of `bytes` each. */
 typedef struct {
@@ -85,4 +86,41 @@ EXPORTED void singa_reorder(Context *context, const Reorder *reorder) {
     char *plain = (char *)take_floats(context, divide_up(bytes, sizeof(float)));
     run_bands(context, &(Reorder){reorder->source, plain, reorder->item_bytes, before, NULL}, before);
     run_bands(context, &(Reorder){plain, reorder->result, reorder->item_bytes, NULL, after}, after);
+}
+
+/* `count` matrices of 4-byte items. Each is copied, or with `transposes` its rows become the result's columns. */
+typedef struct {
+    const float *source;
+    float *result;
+    Index count;
+    Walk from, to;
+    Index transposes, rows, columns, source_step, result_step;
+} Permute;
+
+enum { BAND_ROWS = 16 };
+
+static void permute_bands(const void *arguments, Range bands, float *workspace) {
+    const Permute job = *(const Permute *)arguments;
+    Index bands_a_matrix = divide_up(job.rows, BAND_ROWS);
+    for (Index band = bands.start; band < bands.stop; band++) {
+        Index matrix = band / bands_a_matrix, row = band % bands_a_matrix * BAND_ROWS;
+        Index stop = smaller(job.rows, row + BAND_ROWS), step = job.source_step;
+        const float *source = job.source + offset_of(job.from, matrix);
+        float *result = job.result + offset_of(job.to, matrix);
+        for (; !job.transposes && row < stop; row++)
+            copy_floats(result + row * job.result_step, source + row * step, job.columns);
+        for (; row + 4 <= stop; row += 4) {
+            const float *first = source + row * step,
+                        *four[] = {first, first + step, first + 2 * step, first + 3 * step};
+            transpose_four_rows(four, job.columns, result + row, job.result_step);
+        }
+        for (; row < stop; row++)
+            for (Index column = 0; column < job.columns; column++)
+                memcpy(result + column * job.result_step + row, source + row * step + column, sizeof(float));
+    }
+}
+
+EXPORTED void singa_permute(Context *context, const Permute *job) {
+    run_items(context, permute_bands, job, job->count * divide_up(job->rows, BAND_ROWS),
+              60. + smaller(job->rows, BAND_ROWS) * job->columns / 2, 0);
 }

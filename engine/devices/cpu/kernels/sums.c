@@ -1,4 +1,4 @@
-/* Sums over rows, and over everything. */
+/* Sums over rows, and of the squares of everything. */
 #include "column_sums.h"
 #include "types.h"
 
@@ -40,7 +40,7 @@ typedef struct {
 
 typedef struct {
     const Tensor *tensors;
-    Index tensor_count, squared;
+    Index tensor_count;
     float *total;
 } Total;
 
@@ -52,13 +52,13 @@ typedef struct {
 
 enum { RUN = 1024 };
 
-static float sum_run(const float *values, Index count, bool squared) {
+static float sum_run(const float *values, Index count) {
     Vector sums[4] = {{0}};
     for (Index start = 0; start < count; start += 4 * LANES)
         UNROLLED_FOR (int j = 0; j < 4; j++) {
             Index at = start + j * LANES;
             Vector term = at < count ? load_some(values + at, count - at) : splat(0);
-            sums[j] += squared ? term * term : term;
+            sums[j] += term * term;
         }
     return sum_of_lanes(sums[0] + sums[1] + sums[2] + sums[3]);
 }
@@ -73,8 +73,7 @@ static void total_part(const void *argument, Index task, float *workspace) {
         for (Index at = larger(part.start, 0); at < stop; at += RUN) {
             Index count = smaller(RUN, stop - at);
             if (tensor->type != FLOAT32) widen(tensor->items, tensor->type, at, count, workspace);
-            sum += sum_run(tensor->type == FLOAT32 ? (const float *)tensor->items + at : workspace, count,
-                           job->total->squared);
+            sum += sum_run(tensor->type == FLOAT32 ? (const float *)tensor->items + at : workspace, count);
         }
         part = (Range){part.start - tensor->size, part.stop - tensor->size};
     }

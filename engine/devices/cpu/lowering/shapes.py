@@ -2,21 +2,40 @@
 
 import math
 
-from singa.engine.devices.cpu.calls import Call, Inside
+from singa.engine.devices.cpu.calls import Call, Inside, walk
 from singa.engine.devices.cpu.layouts import activation_layout, filter_layout, reorder
 from singa.engine.devices.cpu.lowering.registry import Target, lowers
 from singa.engine.graph.core import ITEM_BYTES, Node, Value
-from singa.engine.graph.ops.shape import Concatenate, Repack, Reshape, Slice
+from singa.engine.graph.ops.elementwise import Repack
+from singa.engine.graph.ops.picture_reshape import PictureReshape
+from singa.engine.graph.ops.shape import Concatenate, Permute, Reshape, Slice
+from singa.engine.graph.strides import Run, runs_of, strides_of
 
 
-@lowers(Reshape)
-def _reshape(op: Reshape, node: Node, target: Target) -> list[Call]:
+@lowers(Permute)
+def _permute(op: Permute, node: Node, target: Target) -> list[Call]:
+    source, result = node.input(0), node.output()
+    strides = strides_of(source.shape)
+    runs = runs_of(result.shape, [strides[axis] for axis in op.order], strides_of(result.shape))
+    if len(runs) < 2:
+        return [reorder(source, None, result, None)]
+    # The kernel's columns are neighbours in the source. Its rows are the result's neighbours, or else the next run out.
+    transposes = runs[-1].strides[0] != 1
+    columns: Run = runs.pop([run.strides[0] for run in runs].index(1))
+    rows = runs.pop()
+    steps = rows.strides[0], (columns if transposes else rows).strides[1]
+    walks = [math.prod(run.size for run in runs), *walk(runs, 0), *walk(runs, 1)]
+    return [Call("permute", [source, result, *walks, transposes, rows.size, columns.size, *steps])]
+
+
+@lowers(PictureReshape)
+def _picture_reshape(op: PictureReshape, node: Node, target: Target) -> list[Call]:
     source, result = node.input(0), node.output()
     return [reorder(source, activation_layout(source), result, activation_layout(result))]
 
 
-@lowers(Repack)
-def _repack(op: Repack, node: Node, target: Target) -> list[Call]:
+@lowers(Repack, Reshape)
+def _repack(op: Repack | Reshape, node: Node, target: Target) -> list[Call]:
     source, result, width = node.input(0), node.output(), target.panel_width
     return [reorder(source, filter_layout(source, width), result, filter_layout(result, width))]
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from singa.engine.arrays import Shape
+from singa.engine.devices.gpu.cuda.cublas import CublasCall
 from singa.engine.devices.gpu.cuda.plans import BIAS, FILTER, Plans, Problem, X, Y
 from singa.engine.devices.gpu.layout import padded, stored_shape
 from singa.engine.devices.gpu.lowering.convolution import data_gradient, filter_gradient, lower_convolution
@@ -31,7 +32,7 @@ class CudnnCall:
         return f"cuDNN {self.plans.name}"
 
 
-Step = Call | CudnnCall
+Step = Call | CudnnCall | CublasCall
 
 
 @dataclass
@@ -40,6 +41,12 @@ class CudaRecipe(Recipe):
 
     def add(self, call: Step) -> None:
         self.steps.append(call)
+
+    def add_product(self, call: CublasCall) -> None:
+        self.add(call)
+        result = call.tensors[2]
+        if padded(result.channels) != result.channels:  # cuBLAS leaves the padding as it found it.
+            _apply(self, operand(0), [result], result)
 
     def add_plans(self, plans: Plans, tensors: Mapping[int, Value], result: int) -> None:
         workspace = self.reserve(Value((plans.workspace_bytes,), "uint8"))

@@ -12,10 +12,12 @@ import numpy as np
 
 from singa.engine.arrays import Array
 from singa.engine.devices.base import Buffer, DeviceOptions, Launch, Reading
+from singa.engine.devices.gpu.cuda import libraries
 from singa.engine.devices.gpu.cuda.cards import AMPERE, Card
 from singa.engine.devices.gpu.cuda.compiler import Compiler
-from singa.engine.devices.gpu.cuda.convolution import CudaRecipe, CudnnCall, lower_backward, lower_forward
+from singa.engine.devices.gpu.cuda.convolution import CudaRecipe, CudnnCall, Step, lower_backward, lower_forward
 from singa.engine.devices.gpu.cuda.copies import Copies
+from singa.engine.devices.gpu.cuda.cublas import WORKSPACE_BYTES, Cublas, CublasCall
 from singa.engine.devices.gpu.cuda.libraries import Versions
 from singa.engine.devices.gpu.cuda.plans import Planner, Plans, Problem
 from singa.engine.devices.gpu.cuda.streams import capture, seconds_of
@@ -27,9 +29,10 @@ from singa.engine.devices.gpu.source import THREADS
 from singa.engine.errors import RunError, UserError
 from singa.engine.graph.core import Node, Value
 from singa.engine.graph.ops.convolution import Convolution, ConvolutionGradient
+from singa.engine.graph.ops.product import MatMul
 
 HEADROOM_BYTES = 384 << 20
-"""Left free for kernels that cuDNN loads late, captured graphs, and uploads on their way."""
+"""Left free for kernels that cuDNN loads late, cuBLAS's workspace, captured graphs, and uploads on their way."""
 QUEUEING_SECONDS = 50e-6
 """More than Python takes to launch a graph and record an event."""
 
@@ -50,7 +53,7 @@ class _NodeLaunch(StreamLaunch):
 
 
 class CudaDevice(GpuDevice):
-    ladder = ("queueing", "capture", "cudnn", "precision", *FUSIONS, "unfolding", "staged_uploads")
+    ladder = ("queueing", "capture", "cudnn", "cublas", "precision", *FUSIONS, "unfolding", "staged_uploads")
 
     def __init__(self, versions: Versions, card: Card, options: DeviceOptions) -> None:
         is_modern = card.capability >= AMPERE
@@ -121,6 +124,8 @@ class CudaDevice(GpuDevice):
             lower_forward(node.op, node, recipe, self._plans)
         elif isinstance(node.op, ConvolutionGradient) and self.uses("cudnn"):
             lower_backward(node.op, node, recipe, self._plans)
+        elif isinstance(node.op, MatMul) and self.uses("cublas") and (call := CublasCall.of(node.op, node)):
+            recipe.add_product(call)
         else:
             LOWERINGS[type(node.op)](node.op, node, recipe)
         return recipe
@@ -136,10 +141,7 @@ class CudaDevice(GpuDevice):
         recipe = self.recipe(node)
         buffers = self._with_scratch(recipe, buffers, scratch)
         with self.current():
-            starts = [
-                self._bind_plan(step, buffers) if isinstance(step, CudnnCall) else self._bind_kernel(step, buffers)
-                for step in recipe.steps
-            ]
+            starts = [self._bind(step, buffers) for step in recipe.steps]
         waits = not self.uses("queueing") and not self.uses("capture")
         places = [f" in {step.name} of {node.label}" * waits for step in recipe.steps]
 
@@ -151,6 +153,31 @@ class CudaDevice(GpuDevice):
                         self.stream.synchronize()
 
         return _NodeLaunch(launch)
+
+    def _bind(self, step: Step, buffers: Mapping[Value, Buffer]) -> Launch:
+        if isinstance(step, CublasCall):
+            return self._bind_product(step, buffers)
+        return self._bind_plan(step, buffers) if isinstance(step, CudnnCall) else self._bind_kernel(step, buffers)
+
+    @cached_property
+    def _cublas(self) -> Cublas:
+        self._cublas_workspace = self.allocate(WORKSPACE_BYTES)
+        return Cublas(libraries.load_cublas(), self.stream.ptr, self._cublas_workspace.ptr, self.precision == "tf32")
+
+    def _bind_product(self, call: CublasCall, buffers: Mapping[Value, Buffer]) -> Launch:
+        kept = [buffers[value] for value in call.tensors]
+
+        def upload(addresses: Array) -> int:
+            kept.append(self._table(addresses.astype(np.int64)))
+            return self.pointer(kept[-1])
+
+        run = self._cublas.bind(call, {value: self.pointer(buffers[value]) for value in call.tensors}, upload)
+        run()  # It loads its kernels before any capture. The result is a temporary value.
+
+        def start(_buffers: object = kept) -> None:
+            run()
+
+        return start
 
     def _bind_kernel(self, call: Call, buffers: Mapping[Value, Buffer]) -> Launch:
         kernel, bound = call.kernel(self.hardware), self._arguments(call, buffers)

@@ -23,11 +23,12 @@ class Versions:
     nvrtc: str
     cudnn: int
     frontend: str
+    cublas: str
 
     @property
     def compilers(self) -> str:
         """Those that decide a result's bits."""
-        return f"NVRTC {self.nvrtc}, cuDNN {self.cudnn}"
+        return f"NVRTC {self.nvrtc}, cuDNN {self.cudnn}, cuBLAS {self.cublas}"
 
     def __str__(self) -> str:
         return f"driver {self.driver}, CuPy {self.cupy}, {self.compilers}, frontend {self.frontend}"
@@ -94,7 +95,9 @@ def load_libraries() -> Versions:
             f"Update the driver, or uninstall cupy-cuda{major}x. {_install(driver // 1000)}",
             _KEY,
         )
-    return Versions(_driver_name(driver), cupy.__version__, _checked_toolkit(major), *_load_cudnn(major, driver))
+    return Versions(
+        _driver_name(driver), cupy.__version__, _checked_toolkit(major), *_load_cudnn(major, driver), _cublas_version()
+    )
 
 
 def _preload_toolkit(major: int) -> None:
@@ -142,3 +145,23 @@ def _load_cudnn(major: int, driver: int) -> tuple[int, str]:
             _KEY,
         )
     return version, cudnn.__version__
+
+
+def load_cublas() -> ctypes.CDLL:
+    import cupy
+
+    major = cupy.cuda.runtime.runtimeGetVersion() // 1000
+    with _needing("cuBLAS", major):
+        if sys.platform == "win32":
+            from cuda.pathfinder import load_nvidia_dynamic_lib
+
+            load_nvidia_dynamic_lib("cublas")
+            return ctypes.CDLL(f"cublas64_{major}.dll")
+        return load_from_wheel(f"libcublas.so.{major}") or ctypes.CDLL(f"libcublas.so.{major}")
+
+
+def _cublas_version() -> str:
+    library, numbers = load_cublas(), [ctypes.c_int() for _ in range(3)]
+    for kind, number in enumerate(numbers):
+        library.cublasGetProperty(kind, ctypes.pointer(number))
+    return ".".join(str(number.value) for number in numbers)

@@ -54,3 +54,14 @@ KERNEL unfold(IN(x), OUT(y), int vectors, int height, int width, int out_height,
   }
   STORE(y, i, z);
 }
+
+// A thread writes a vector. ROW_START finds its row in x, where its channels are `step` apart.
+KERNEL permute(OPERANDS, int vectors, int columns, int channels, int step) {
+  int i = ITEM;
+  if (i >= vectors) return;
+  int first = i % columns * 8, at = ROW_START + first * step;
+  Vector z;
+  if (KEEPS_CHANNELS) z = LOAD(x, at / 8);
+  else EACH(k, 8) LANE(z, k) = first + k < channels ? GET(x, at + k * step) : 0.0f;
+  STORE(y, i, z);
+}

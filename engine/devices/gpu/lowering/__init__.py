@@ -6,6 +6,8 @@ from singa.engine.devices.gpu.lowering import (  # noqa: F401
     elementwise,
     feeding,
     pooling,
+    products,
+    reduction,
     sample_norm,
     shapes,
     sums,

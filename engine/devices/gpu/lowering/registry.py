@@ -11,9 +11,9 @@ LOWERINGS: dict[type[Op], Lowering] = {}
 _Function = TypeVar("_Function", bound=Lowering)
 
 
-def lowers(op: type[Op]) -> Callable[[_Function], _Function]:
+def lowers(*ops: type[Op]) -> Callable[[_Function], _Function]:
     def register(function: _Function) -> _Function:
-        LOWERINGS[op] = function
+        LOWERINGS.update(dict.fromkeys(ops, function))
         return function
 
     return register

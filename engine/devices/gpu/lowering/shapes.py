@@ -3,11 +3,15 @@
 import math
 
 from singa.engine.devices.gpu.layout import columns, pitch, stored_shape, stored_size, vectors
+from singa.engine.devices.gpu.lowering.elementwise import Numbers
 from singa.engine.devices.gpu.lowering.registry import lowers
 from singa.engine.devices.gpu.ops import Unfold
 from singa.engine.devices.gpu.recipe import Recipe, groups_for, named
 from singa.engine.graph.core import ITEM_BYTES, Node, Value
-from singa.engine.graph.ops.shape import Concatenate, Repack, Reshape, Slice
+from singa.engine.graph.ops.elementwise import Repack
+from singa.engine.graph.ops.picture_reshape import PictureReshape
+from singa.engine.graph.ops.shape import Concatenate, Permute, Reshape, Slice
+from singa.engine.graph.strides import runs_of, strides_of
 
 _UNITS = {16: "uint4", 4: "uint", 2: "ushort", 1: "uchar"}
 
@@ -24,13 +28,27 @@ def _rearrange(recipe: Recipe, name: str, source: Value, result: Value) -> None:
     )
 
 
-@lowers(Repack)
-def _repack(op: Repack, node: Node, recipe: Recipe) -> None:
+@lowers(Repack, Reshape)
+def _repack(op: Repack | Reshape, node: Node, recipe: Recipe) -> None:
     _rearrange(recipe, "repack", node.input(0), node.output())
 
 
-@lowers(Reshape)
-def _reshape(op: Reshape, node: Node, recipe: Recipe) -> None:
+@lowers(Permute)
+def _permute(op: Permute, node: Node, recipe: Recipe) -> None:
+    (source, result), numbers = node.values, Numbers()
+    stored = strides_of(stored_shape(source), source.shape)
+    *strides, step = (stored[axis] for axis in op.order)
+    start = numbers.offset("i", runs_of(result.shape[:-1], strides), unit=columns(result))
+    sizes = named(
+        "x y vectors columns channels step", [source, result, vectors(result), columns(result), result.channels, step]
+    )
+    macros = {"ROW_START": start, "KEEPS_CHANNELS": int(step == 1)}
+    operands = numbers.signature("IN(x)", "OUT(y)")
+    recipe.call("shapes.permute", groups_for(vectors(result)), sizes | numbers.arguments, macros, operands)
+
+
+@lowers(PictureReshape)
+def _picture_reshape(op: PictureReshape, node: Node, recipe: Recipe) -> None:
     _rearrange(recipe, "reshape", node.input(0), node.output())
 
 

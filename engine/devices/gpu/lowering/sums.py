@@ -1,4 +1,4 @@
-"""Sums over rows, and of everything. All are taken in a fixed order."""
+"""Sums over rows, and of the squares of everything. All are taken in a fixed order."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from singa.engine.devices.gpu.lowering.registry import lowers
 from singa.engine.devices.gpu.recipe import Argument, Hardware, Jobs, Recipe, named
 from singa.engine.devices.gpu.source import THREADS
 from singa.engine.graph.core import Node, Value
-from singa.engine.graph.ops.elementwise import Sum, SumOfSquares
+from singa.engine.graph.ops.reduction import SumOfSquares
 
 NARROWEST_TILE, WIDEST_TILE = 2, THREADS // LANES
 """In columns. Two 16-bit vectors fill a sector of the cache."""
@@ -70,14 +70,6 @@ def sum_rows(
 
 def column_sums(recipe: Recipe, terms: Value, total: Value) -> None:
     sum_rows(recipe, "column_sums", terms, [total, None], {"x": terms}, {"DEPTH": recipe.hardware.depth(4)})
-
-
-@lowers(Sum)
-def _sum(op: Sum, node: Node, recipe: Recipe) -> None:
-    if node.output().size == 1:
-        _total(recipe, node.reads, node.output(), squares=False)
-    else:
-        column_sums(recipe, node.input(0), node.output())
 
 
 @lowers(SumOfSquares)

@@ -1,0 +1,29 @@
+"""Matrix products and lookups."""
+
+import math
+
+from singa.engine.devices.cpu.calls import TYPE_CODES, Call, walk
+from singa.engine.devices.cpu.lowering.elementwise import formula_fields
+from singa.engine.devices.cpu.lowering.registry import Target, lowers
+from singa.engine.devices.cpu.passes import MatMulThen
+from singa.engine.graph.core import Node
+from singa.engine.graph.ops.lookup import ScatterAdd, Take
+from singa.engine.graph.ops.product import MatMul
+
+
+@lowers(MatMul, MatMulThen)
+def _matmul(op: MatMul | MatMulThen, node: Node, target: Target) -> list[Call]:
+    result, epilogue = node.output(), None
+    if isinstance(op, MatMulThen):
+        op, epilogue = op.product, formula_fields([op.formula], [result, *node.reads[2:]], result.shape, [result])
+    rows, columns, depth, left, right, batch = op.geometry(node)
+    factors = [node.input(0), *left, *walk(batch, 0), node.input(1), *right, *walk(batch, 1)]
+    return [Call("matmul", [math.prod(run.size for run in batch), rows, columns, depth, *factors, result, epilogue])]
+
+
+@lowers(Take, ScatterAdd)
+def _lookup(op: Take | ScatterAdd, node: Node, target: Target) -> list[Call]:
+    (source, indices), result = node.reads, node.output()
+    kernel, table = ("take", source) if isinstance(op, Take) else ("scatter_add", result)
+    sizes = indices.size, table.shape[0], table.size // table.shape[0]
+    return [Call(kernel, [source, indices, result, TYPE_CODES[indices.dtype], *sizes])]
