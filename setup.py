@@ -49,7 +49,7 @@ setup(
     package_dir={"singa_cli": "singa_cli"} | {f"singa.{folder}": folder for folder in NAMESPACED},
     package_data={
         "": ["*.yaml", "py.typed"],
-        "singa.datasets.builtin": ["*.npz", "NOTICE.txt"],
+        "singa.datasets.sources.builtin": ["*.npz", "NOTICE.txt"],
         "singa.engine.devices.gpu": ["kernels/*"],
     },
     include_package_data=False,

@@ -1,4 +1,4 @@
-"""Fails if an import points the wrong way between the top-level folders."""
+"""Fails if an import points the wrong way, between the top-level folders or within one."""
 
 import ast
 import sys
@@ -9,13 +9,18 @@ ROOT = Path(__file__).resolve().parents[1]
 OUTER = ("singa_cli", "click", "rich", "torch")
 FORBIDDEN = {
     "engine": (*OUTER, "singa.datasets", "singa.models"),
-    "engine/layers": ("singa.engine.devices",),
-    "engine/updater": ("singa.engine.devices",),
-    "engine/graph": ("singa.engine.devices", "singa.engine.layers"),
     "datasets": (*OUTER, "singa.models", "singa.engine.devices"),
     "models": (*OUTER, "singa.datasets", "singa.engine.devices"),
     "singa_cli": ("torch",),
 }
+LEVELS = {
+    "engine": "arrays errors text < files home parts randomness < memos < graph < nn devices < updater < cluster < "
+    "trainer < formats",
+    "datasets": "prefetch resize_rule tables < samples < augment < spec < examples < inputs < targets < "
+    "preprocessing < sources < pipeline",
+    "singa_cli": "job selfcheck < store < training < report ui < cluster < actions < commands api < main < __main__",
+}
+"""Each folder's files and folders. One may import only from those before its own level."""
 
 
 def imports(path: Path) -> Iterator[tuple[int, str]]:
@@ -26,13 +31,25 @@ def imports(path: Path) -> Iterator[tuple[int, str]]:
             yield from ((node.lineno, f"{node.module}.{alias.name}") for alias in node.names)
 
 
+def faults_in(folder: str, path: Path) -> Iterator[str]:
+    levels = {name: level for level, names in enumerate(LEVELS.get(folder, "").split("<")) for name in names.split()}
+    package, own = folder if folder == "singa_cli" else f"singa.{folder}", path.relative_to(ROOT).parts[1]
+    own = own.removesuffix(".py")
+    if levels and own not in (*levels, "__init__"):
+        yield f"1: give {own} a level in {Path(__file__).name}"
+    for line, name in imports(path):
+        other = name.removeprefix(f"{package}.").partition(".")[0] if name.startswith(f"{package}.") else own
+        points_up = other != own and levels.get(other, -1) >= levels.get(own, 0)
+        if points_up or any(f"{name}.".startswith(f"{prefix}.") for prefix in FORBIDDEN[folder]):
+            yield f"{line}: {folder}/{own} must not import {name}"
+
+
 def main() -> int:
     faults = [
-        f"{path.relative_to(ROOT)}:{line}: {folder} must not import {name}"
-        for folder, forbidden in FORBIDDEN.items()
+        f"{path.relative_to(ROOT)}:{fault}"
+        for folder in FORBIDDEN
         for path in sorted((ROOT / folder).rglob("*.py"))
-        for line, name in imports(path)
-        if any(f"{name}.".startswith(f"{prefix}.") for prefix in forbidden)
+        for fault in faults_in(folder, path)
     ]
     print("\n".join(faults) or "Imports point one way.")
     return 1 if faults else 0

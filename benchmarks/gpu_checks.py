@@ -97,9 +97,9 @@ def train(job: str, folder: Path, *settings: str, **environment: str) -> dict[st
 
 def working_seconds(job: str, folder: Path) -> float:
     """From just before the first step to the last evaluation's result."""
+    from singa_cli.actions import train as training
     from singa_cli.job.loader import load_job
-    from singa_cli.runs import training
-    from singa_cli.runs.events import Evaluated, Started
+    from singa_cli.training.events import Evaluated, Started
 
     times = {}
     loaded = load_job(job, ["device=cuda"])

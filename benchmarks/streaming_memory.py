@@ -35,8 +35,8 @@ def stream_one_epoch(root: str) -> int:
     """Returns this process's peak resident bytes."""
     import numpy as np
 
-    from singa.datasets.batching import TrainingBatches
-    from singa.datasets.dataset import open_dataset
+    from singa.datasets.pipeline.batches import TrainingBatches
+    from singa.datasets.pipeline.dataset import open_dataset
     from singa.datasets.spec import DataSpec
 
     spec = DataSpec(source=root, image_size=SIDE)

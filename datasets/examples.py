@@ -1,125 +1,105 @@
-"""What every reader returns, so that splitting, normalising and batching are written once.
+"""What every source gives: named columns, listed and checked, before anything is learned from them."""
 
-A reader is a function `(path, request) -> {split name: Examples}`. The split is "train" unless the source
-itself sets some samples aside as "validation" or "test".
-"""
-
+import hashlib
+import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
 
-import numpy as np
-
+from singa.datasets.resize_rule import ResizeRule
+from singa.datasets.samples import Samples
+from singa.datasets.tables.cells import Cells, Notation
+from singa.datasets.tables.roles import Role
+from singa.datasets.tables.sheet import digest as digest_of_cells
 from singa.engine.arrays import Array, Shape
-from singa.engine.preprocessing import Preprocessing, Task
-
-if TYPE_CHECKING:
-    from PIL.Image import Image
-
-    from singa.datasets.spec import DataSpec
+from singa.engine.nn.ends import Task
 
 SplitName = Literal["train", "validation", "test"]
-Recipe = dict[str, Any]
-Region = Callable[[int, int], tuple[float, float, float, float]]
-"""Picks (left, top, right, bottom) within a picture of the given width and height."""
+Where = Callable[[int], str]
+"""How a user would find a sample: its path, or `FILE:ROW`."""
 
 
-@dataclass(frozen=True)
-class Request:
-    spec: "DataSpec"
-    known: Preprocessing | None = None
-    """Set when the data is for a net that exists. The reader then follows its task and recipe."""
-    needs_answers: bool = True
-    """False for prediction, where the source may lack labels."""
+class InputColumn(ABC):
+    name: str
 
-    @property
-    def task(self) -> Task | None:
-        """The net's, else the job's. `None` leaves it to the targets."""
-        if self.known:
-            return self.known.task
-        return None if self.spec.task == "auto" else self.spec.task
-
-    @property
-    def outputs(self) -> tuple[str, ...] | None:
-        """The net's outputs, else the job's classes. `None` leaves them to the targets."""
-        if self.known:
-            return self.known.outputs
-        return None if self.spec.classes is None or self.task == "regression" else tuple(self.spec.classes)
+    @abstractmethod
+    def digest(self) -> str:
+        """Changes when the content does, and not when it is moved or copied."""
 
 
-@dataclass(frozen=True)
-class Answers:
-    """What the net should say of each sample."""
-
-    task: Task
-    names: tuple[str, ...]
-    """The classes or values, in this source's own order. They are matched to the net's by name."""
-    values: Array
-    """int32 (n,) places in `names` for one class a sample; otherwise float32 (n, len(names))."""
-
-
-class Samples(ABC):
-    """Decoded samples of one shape. Methods may be called from several threads at once."""
+class SampleColumn(InputColumn):
+    """An array for each sample: a picture, or a row of numbers."""
 
     shape: Shape
-    """(H, W, C), or (features,)."""
-    dtype: Literal["uint8", "float32"]
+    resize: ResizeRule | None = None
+    """What brought photos to that shape."""
 
     @abstractmethod
-    def load(self, index: int) -> Array:
-        """One sample, as evaluation sees it."""
+    def samples(self) -> Samples: ...
 
-    def array(self) -> Array | None:
-        """All of them as (n, *shape), if they are in memory or fit a bounded cache."""
+    def value_range(self, rows: Array) -> tuple[float, float] | None:
+        """Of pictures in floats."""
         return None
 
-    def picture(self, index: int, region: Region | None = None) -> "Image":
-        """For augmentations on the host: the uint8 sample, or a region of its original, at the samples' size."""
-        from PIL import Image
 
-        pixels = self.load(index)
-        picture = Image.fromarray(pixels[..., 0] if self.shape[-1] == 1 else pixels)
-        if region is None:
-            return picture
-        return picture.resize(picture.size, Image.Resampling.BILINEAR, region(*picture.size))
+@dataclass(frozen=True, eq=False)
+class CellColumns(InputColumn):
+    """A table's cells, which together make one input."""
 
+    cells: Cells
+    roles: Mapping[str, Role]
+    """Of the columns that are offered to a new net."""
+    are_chosen: bool = False
+    """The job has named each column and its role."""
+    name: str = "columns"
 
-class ArraySamples(Samples):
-    def __init__(self, array: Array) -> None:
-        self._array = array
-        self.shape = array.shape[1:]
-        self.dtype = "uint8" if array.dtype == np.uint8 else "float32"
+    def digest(self) -> str:
+        return digest_of_cells(self.cells.sheet.columns)
 
-    def load(self, index: int) -> Array:
-        sample: Array = self._array[index]
-        return sample
-
-    def array(self) -> Array:
-        return self._array
+    def take(self, rows: Array) -> Self:
+        return replace(self, cells=self.cells.take(rows))
 
 
-class Examples(ABC):
-    """The samples at one place, listed and checked, before anything is learned from them."""
+@dataclass(frozen=True)
+class TargetColumn:
+    """What the net should say of each sample."""
 
-    reader: ClassVar[str]
-    """Stored as `Preprocessing.reader`."""
-    answers: Answers | None
+    name: str
+    task: Task
+    outputs: tuple[str, ...]
+    """The classes or values, in this source's own order. They are matched to the net's by name."""
+    values: Array
+    """int32 (n,) places in `outputs`, or float32 (n, len(outputs)). Where a sample lacks it, −1 or NaN."""
 
-    @abstractmethod
-    def __len__(self) -> int: ...
+    def take(self, rows: Array) -> Self:
+        return replace(self, values=self.values[rows])
 
-    @abstractmethod
-    def name(self, index: int) -> str:
-        """How a user would find the sample: its path, or `FILE:ROW`."""
 
-    @abstractmethod
-    def fingerprint(self) -> str:
-        """A digest that changes when the samples or answers do, and not when they are moved or copied."""
+@dataclass(frozen=True)
+class Wanted:
+    """What the net, or else the job, has settled about a target. `None` leaves it to the data."""
 
-    def learn(self, rows: Array) -> Recipe:
-        """What decoding needs to know, taken from the training rows alone."""
-        return {}
+    task: Task | None = None
+    outputs: tuple[str, ...] | None = None
 
-    @abstractmethod
-    def samples(self, recipe: Recipe) -> Samples: ...
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """One split of a source. Inputs and targets are in the net's order, with pictures first."""
+
+    count: int
+    where: Where
+    inputs: Sequence[InputColumn]
+    targets: Sequence[TargetColumn]
+    """None for samples without labels."""
+    digest: str
+    """Of the first input and the targets."""
+    notation: Notation = field(default_factory=Notation)
+
+    def __len__(self) -> int:
+        return self.count
+
+
+def digest(facts: object) -> str:
+    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:32]

@@ -13,14 +13,14 @@ from singa.engine.home import thread_count
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-Task = Callable[[], None]
+Work = Callable[[], None]
 
 ITEMS_AHEAD = 2
 SAMPLES_PER_TASK = 4
 """Few, so that threads share a small batch evenly and a stop is prompt."""
 
 
-def filling(rows: Array, load: Callable[[int], object]) -> list[Task]:
+def filling(rows: Array, load: Callable[[int], object]) -> list[Work]:
     """Tasks that together set each `rows[i]` to `load(i)`."""
 
     def fill(start: int) -> None:
@@ -30,7 +30,7 @@ def filling(rows: Array, load: Callable[[int], object]) -> list[Task]:
     return [partial(fill, start) for start in range(0, len(rows), SAMPLES_PER_TASK)]
 
 
-def when_ready(orders: Iterable[tuple[Item, Sequence[Task]]]) -> Generator[Item, None, None]:
+def when_ready(orders: Iterable[tuple[Item, Sequence[Work]]]) -> Generator[Item, None, None]:
     """Yields each item, in order, once its tasks are done. Closing the generator stops the threads."""
     pool = ThreadPoolExecutor(thread_count(), thread_name_prefix="singa-data")
     pending: deque[tuple[Item, list[Future[None]]]] = deque()
@@ -55,7 +55,7 @@ def when_ready(orders: Iterable[tuple[Item, Sequence[Task]]]) -> Generator[Item,
 def map_in_threads(function: Callable[[int], Result], indices: Sequence[int]) -> Iterator[Result]:
     """The results in order. `Executor.map` would queue a task for every index at once."""
 
-    def order(block: Sequence[int]) -> tuple[Array, list[Task]]:
+    def order(block: Sequence[int]) -> tuple[Array, list[Work]]:
         results = np.empty(len(block), object)
         return results, filling(results, lambda place: function(block[place]))
 

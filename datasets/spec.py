@@ -1,11 +1,13 @@
 """The `data` block of a job."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from singa.datasets.augment import Augmentation
+from singa.engine.errors import UserError
 from singa.engine.parts import Count, Location, Positive, Spec
+from singa.engine.text import quoted
 
 
 class Normalization(Spec):
@@ -41,8 +43,10 @@ class DataSpec(Spec):
     """The order of the axes of pictures in an `.npz`."""
     shape: list[Count] | None = None
     """One sample's (C, H, W), for SINGA files that do not store it."""
-    target: str | None = None
-    """Tables: the column to predict."""
+    target: str | Annotated[list[str], Field(min_length=1)] | None = None
+    """The column or array to predict, or several."""
+    inputs: Annotated[dict[str, Literal["picture", "number", "category", "date"]], Field(min_length=1)] | None = None
+    """The columns or arrays to learn from, each with what it holds. The default is found from the data."""
     ignore: list[str] = []
     """Tables: columns to leave out."""
     decimal_mark: Literal["point", "comma"] | None = None
@@ -55,3 +59,25 @@ class DataSpec(Spec):
     """Photos: how a picture of another shape is made to fit. The default is `crop`."""
     skip_bad_files: bool = False
     """Photos: leave out and count the files that cannot be decoded, instead of stopping."""
+
+    @model_validator(mode="after")
+    def _one_use_each(self) -> Self:
+        uses = {"target": self.target_names, "inputs": list(self.inputs or ()), "ignore": list(set(self.ignore))}
+        seen: dict[str, str] = {}
+        for key, names in uses.items():
+            for name in names:
+                if name in seen and (key, seen[name]) != ("ignore", "target"):
+                    raise UserError(f"{quoted(name)} is already named in `{seen[name]}`. Name it once.", (key,))
+                seen[name] = key
+        for key in ("classes", "balance") if len(self.target_names) > 1 else ():
+            if getattr(self, key):
+                raise UserError(f"`{key}` is for one target, and the job has several. Remove it.", (key,))
+        return self
+
+    @property
+    def target_names(self) -> list[str]:
+        return [self.target] if isinstance(self.target, str) else self.target or []
+
+    @property
+    def picture_names(self) -> list[str]:
+        return [name for name, role in (self.inputs or {}).items() if role == "picture"]

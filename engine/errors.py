@@ -77,11 +77,6 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     return f" Did you mean '{by_lower_case[nearest[0]]}'?" if nearest else ""
 
 
-def counted(count: int, noun: str) -> str:
-    """1 step, 2,000 steps."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     """Imports an optional dependency, or says how to install it."""
     try:

@@ -54,13 +54,15 @@ class Spec(BaseModel):
 
 
 class Part(Spec):
-    """Something that a job picks by name."""
+    """Something that a job or a snapshot picks by name."""
 
     kind: ClassVar[str]
     members: ClassVar[dict[str, Any]]
     type_name: ClassVar[str] = ""
     default_type: ClassVar[str | None] = None
     """The member that a mapping without `type` stands for."""
+    is_named_in_jobs: ClassVar[bool] = True
+    """False for a family whose member is chosen by the data."""
 
     def __init_subclass__(cls, kind: str | None = None, type: str | None = None, **options: Any) -> None:
         super().__init_subclass__(**options)

@@ -4,15 +4,15 @@ from typing import Literal
 
 from pydantic import field_validator
 
-from singa.engine.initializers import Msra
-from singa.engine.layers.activations import Relu
-from singa.engine.layers.base import Layer
-from singa.engine.layers.convolution import Conv, Dense
-from singa.engine.layers.dropout import Dropout
-from singa.engine.layers.joining import Flatten
-from singa.engine.layers.normalization import BatchNorm
-from singa.engine.layers.pooling import AvgPool, MaxPool
-from singa.engine.net import Model
+from singa.engine.nn.initializers import Msra
+from singa.engine.nn.layers.activations import Relu
+from singa.engine.nn.layers.base import Layer
+from singa.engine.nn.layers.convolution import Conv, Dense
+from singa.engine.nn.layers.dropout import Dropout
+from singa.engine.nn.layers.joining import Flatten
+from singa.engine.nn.layers.normalization import BatchNorm
+from singa.engine.nn.layers.pooling import AvgPool, MaxPool
+from singa.engine.nn.net import Model
 from singa.engine.parts import Count
 
 

@@ -1,9 +1,9 @@
 """Runs of layers that several models share."""
 
-from singa.engine.initializers import Msra
-from singa.engine.layers.base import Layer
-from singa.engine.layers.convolution import Conv
-from singa.engine.layers.normalization import BatchNorm
+from singa.engine.nn.initializers import Msra
+from singa.engine.nn.layers.base import Layer
+from singa.engine.nn.layers.convolution import Conv
+from singa.engine.nn.layers.normalization import BatchNorm
 
 
 def conv_norm(names: tuple[str, str], filters: int, kernel: int, stride: int = 1, padded: bool = True) -> list[Layer]:

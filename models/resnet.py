@@ -2,12 +2,12 @@
 
 from typing import ClassVar
 
-from singa.engine.layers.activations import Relu
-from singa.engine.layers.base import Layer
-from singa.engine.layers.blocks import Residual
-from singa.engine.layers.convolution import Dense
-from singa.engine.layers.pooling import GlobalAvgPool, MaxPool
-from singa.engine.net import Model
+from singa.engine.nn.layers.activations import Relu
+from singa.engine.nn.layers.base import Layer
+from singa.engine.nn.layers.blocks import Residual
+from singa.engine.nn.layers.convolution import Dense
+from singa.engine.nn.layers.pooling import GlobalAvgPool, MaxPool
+from singa.engine.nn.net import Model
 from singa.models.pieces import conv_norm
 
 

@@ -2,13 +2,13 @@
 
 from typing import Literal
 
-from singa.engine.layers.activations import Relu
-from singa.engine.layers.base import Layer
-from singa.engine.layers.blocks import Residual
-from singa.engine.layers.convolution import Dense, SeparableConv
-from singa.engine.layers.normalization import BatchNorm
-from singa.engine.layers.pooling import GlobalAvgPool, GlobalMaxPool, MaxPool
-from singa.engine.net import Model
+from singa.engine.nn.layers.activations import Relu
+from singa.engine.nn.layers.base import Layer
+from singa.engine.nn.layers.blocks import Residual
+from singa.engine.nn.layers.convolution import Dense, SeparableConv
+from singa.engine.nn.layers.normalization import BatchNorm
+from singa.engine.nn.layers.pooling import GlobalAvgPool, GlobalMaxPool, MaxPool
+from singa.engine.nn.net import Model
 from singa.models.pieces import conv_norm
 
 

@@ -16,31 +16,35 @@ from typing import Any
 
 from singa.engine.errors import RunError, SingaError, UserError
 from singa.engine.graph import maths
+from singa.engine.graph.composite import Composite
 from singa.engine.graph.core import Graph, Value
 from singa.engine.graph.expression import Expression
 from singa.engine.graph.ops.elementwise import elementwise
-from singa.engine.initializers import Blank, Initializer
-from singa.engine.layers.activations import Activation
-from singa.engine.layers.base import Layer
-from singa.engine.layers.scope import Scope
-from singa.engine.losses import Loss
-from singa.engine.metrics import Metric, Outcomes
-from singa.engine.net import Model
+from singa.engine.nn.ends import Outcomes
+from singa.engine.nn.initializers import Blank, Initializer
+from singa.engine.nn.layers.activations import Activation
+from singa.engine.nn.layers.base import Layer
+from singa.engine.nn.layers.scope import Scope
+from singa.engine.nn.losses import Loss
+from singa.engine.nn.metrics import Metric
+from singa.engine.nn.net import Model
 from singa.engine.updater.base import Optimizer
 from singa.engine.updater.penalties import Constraint, Regularizer
 from singa.engine.updater.schedules import Clock, Schedule
 from singa.engine.updater.update import Update
-from singa_cli import evaluating, plugins, predicting
-from singa_cli.cluster.running import train_on_workers
-from singa_cli.evaluating import EvaluationResult
+from singa_cli.actions import evaluate as evaluating
+from singa_cli.actions import predict as predicting
+from singa_cli.actions.evaluate import EvaluationResult
+from singa_cli.actions.predict import Prediction
+from singa_cli.actions.train import TrainingResult
+from singa_cli.actions.workers import train_on_workers
+from singa_cli.job import plugins
 from singa_cli.job.loader import load_job, load_part
-from singa_cli.predicting import Prediction
-from singa_cli.runs.training import TrainingResult
 
 __all__ = [
-    "Activation", "Blank", "Clock", "Constraint", "EvaluationResult", "Expression", "Graph", "Initializer", "Layer",
-    "Loss", "Metric", "Model", "Optimizer", "Outcomes", "Prediction", "Regularizer", "RunError", "Schedule", "Scope",
-    "SingaError", "TrainingResult", "Update", "UserError", "Value",
+    "Activation", "Blank", "Clock", "Composite", "Constraint", "EvaluationResult", "Expression", "Graph",
+    "Initializer", "Layer", "Loss", "Metric", "Model", "Optimizer", "Outcomes", "Prediction", "Regularizer", "RunError",
+    "Schedule", "Scope", "SingaError", "TrainingResult", "Update", "UserError", "Value",
     "elementwise", "evaluate", "initializer", "layer", "load_plugin", "maths", "predict", "train",
 ]  # fmt: skip
 
@@ -84,7 +88,7 @@ def predict(
     snapshot: PathName, inputs: PathName | Sequence[PathName], *, top: int | None = None, device: str | None = None
 ) -> list[Prediction]:
     """One prediction for each picture, row or array sample of the inputs, as `singa predict` gives."""
-    return predicting.predict(Path(snapshot), _several(inputs), top, device, None)
+    return list(predicting.predict(Path(snapshot), _several(inputs), top, device, None))
 
 
 def load_plugin(file: PathName) -> None:

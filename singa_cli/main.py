@@ -11,7 +11,9 @@ from collections.abc import Sequence
 import click
 
 from singa.engine.errors import SingaError, UserError, suggest
-from singa_cli import __version__, commands, startup, terminal
+from singa_cli import __version__, commands
+from singa_cli.commands import _startup
+from singa_cli.ui import terminal
 
 _FAILED = 1
 _MISTAKE = 2
@@ -54,14 +56,14 @@ def _command_modules() -> dict[str, str]:
 @click.pass_context
 def group(context: click.Context) -> None:
     """Train neural nets from a YAML job. To begin: singa train quickstart"""
-    from singa_cli.log_notices import showing_logs  # Here, so that `singa --help` does not wait for logging.
+    from singa_cli.ui.notices import showing_logs  # Here, so that `singa --help` does not wait for logging.
 
     context.with_resource(showing_logs())
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs one command line, and returns its exit status."""
-    startup.set_environment()
+    _startup.set_environment()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -1,5 +1,1 @@
-"""Tables of numbers, categories and dates, from CSV or TSV."""
-
-from singa.datasets.tables.examples import read_table
-
-__all__ = ["read_table"]
+"""Text tables: their rows, their cells, and the numbers, dates and categories in those."""

@@ -6,7 +6,6 @@ from typing import Literal, TypeVar
 
 import numpy as np
 
-from singa.datasets.spec import DataSpec
 from singa.datasets.tables.dates import DateOrder, read_dates
 from singa.datasets.tables.numbers import DecimalMark, has_no_value, read_numbers
 from singa.datasets.tables.sheet import Column, Sheet
@@ -29,18 +28,22 @@ class Notation(Spec):
 class Cells:
     """A doubt is settled by the column's other cells, then by the other columns, the job and the training table."""
 
-    def __init__(self, sheet: Sheet, spec: DataSpec, trained: Notation | None = None) -> None:
-        self.sheet = sheet
-        trained = trained or Notation()
-        self._mark = spec.decimal_mark or trained.decimal_mark
-        self._order = spec.date_order or trained.date_order
-        self._chose_mark = spec.decimal_mark is not None
+    def __init__(self, sheet: Sheet, chosen: Notation, trained: Notation) -> None:
+        self.sheet, self._chosen, self._trained = sheet, chosen, trained
+        self._mark = chosen.decimal_mark or trained.decimal_mark
+        self._order = chosen.date_order or trained.date_order
         self._numbers = cache(lambda column: read_numbers(column.texts))
         self._dates = cache(lambda column: read_dates(column.texts))
         self.kind: Callable[[Column], Kind | None] = cache(self._kind)
         """What most of the column's filled cells are."""
         self.notation: Callable[[], Notation] = cache(self._notation)
         """What the table as a whole shows."""
+
+    def take(self, rows: Array) -> "Cells":
+        """Some rows, which are read as the whole table is."""
+        taken = Cells(self.sheet.take(rows), self._chosen, self._trained)
+        taken.notation = self.notation
+        return taken
 
     def numbers(self, column: Column) -> Array:
         """float64 for each row, with NaN where the cell is missing."""
@@ -75,7 +78,7 @@ class Cells:
     def _usual_mark(self, column: Column, doubt: str) -> DecimalMark:
         separator = self.sheet.separator
         # Where commas part the cells, a point is decimal, even if the net was trained on another kind of file.
-        if separator == "," and "." in doubt and not self._chose_mark:
+        if separator == "," and "." in doubt and self._chosen.decimal_mark is None:
             return "point"
         if self._mark:
             return self._mark

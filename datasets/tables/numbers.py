@@ -89,3 +89,9 @@ def _value(match: re.Match[str], mark: DecimalMark) -> float:
     whole = re.sub(r"\D", "", digits["whole"])
     size = float(f"{whole}.{digits['part'] or 0}{match['exponent'] or ''}")
     return -size if "-" in (match["sign"], match["minus"]) else size
+
+
+def without_zero_part(text: str) -> str:
+    """pandas writes 3 as 3.0 once its column has a gap."""
+    whole, mark, part = text.replace(",", ".").partition(".")
+    return whole if mark and whole.removeprefix("-").isdecimal() and part in ("0", "00") else text

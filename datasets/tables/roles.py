@@ -5,14 +5,15 @@ import re
 import numpy as np
 
 from singa.datasets.tables.cells import Cells
-from singa.datasets.tables.features import Category, Date, Number, category
+from singa.datasets.tables.numbers import is_missing, without_zero_part
 from singa.datasets.tables.sheet import ROW_NUMBER_NAMES, Column
-from singa.datasets.tables.text import words
+from singa.datasets.tables.text import folded, words
 from singa.engine.arrays import Array
 
-Role = type[Number] | type[Date] | type[Category] | str
-"""The kind of feature that a column gives, or the reason to leave it out."""
+Role = str
+"""One of `USABLE`, or the reason to leave a column out."""
 
+NUMBER, DATE, CATEGORY = USABLE = ("number", "date", "category")
 FEW_VALUES = 20
 IDENTIFIER, FREE_TEXT, CONSTANT = "an identifier", "free text", "the same in every row"
 
@@ -23,9 +24,13 @@ _REMARK_WORDS = {"comment", "comments", "note", "notes", "remark", "remarks", "d
 _PADDED = re.compile(r"0\d+")
 
 
+def category(text: str) -> str:
+    return "" if is_missing(text) else folded(without_zero_part(text)).removesuffix(".")
+
+
 def role_of(cells: Cells, column: Column) -> Role:
     if _is_measurement(cells, column):
-        return Number
+        return NUMBER
     values = column.map(category)
     counts = values.counts()[[bool(text) for text in values.texts]]
     if not len(counts):
@@ -40,7 +45,7 @@ def role_of(cells: Cells, column: Column) -> Role:
     is_scale = len(strays) and len(counts) <= FEW_VALUES and strays.min() > 1
     if is_scale or strays.sum() > max(1, counts.sum() / 10):
         return _text_role(values, counts) if len(counts) <= FEW_VALUES else f"a mix of {kind}s and text"
-    return Date if kind == "date" else _number_role(cells, values, counts)
+    return DATE if kind == "date" else _number_role(cells, values, counts)
 
 
 def _is_measurement(cells: Cells, column: Column) -> bool:
@@ -56,7 +61,7 @@ def _number_role(cells: Cells, values: Column, counts: Array) -> Role:
     if name[-1] in _CODE_WORDS or name[0] in _KEY_WORDS:
         return _text_role(values, counts)
     if not all(map(str.isdecimal, texts)):
-        return Number
+        return NUMBER
     distinct = len(counts) == len(cells.sheet)
     # Months and hours are padded too, but to two digits.
     if any(len(text) > 2 and _PADDED.fullmatch(text) for text in texts) and len(set(map(len, texts))) == 1:
@@ -65,7 +70,7 @@ def _number_role(cells: Cells, values: Column, counts: Array) -> Role:
         return IDENTIFIER
     if distinct and (values.name in ROW_NUMBER_NAMES or name == ["index"] or _counts_rows(cells, texts)):
         return IDENTIFIER
-    return Number
+    return NUMBER
 
 
 def _counts_rows(cells: Cells, texts: list[str]) -> bool:
@@ -82,4 +87,4 @@ def _text_role(values: Column, counts: Array) -> Role:
         return FREE_TEXT
     if counts.max() == 1 or len(counts) > max(FEW_VALUES, counts.sum() / 3):
         return FREE_TEXT if mean_words >= 2 else IDENTIFIER
-    return Category
+    return CATEGORY

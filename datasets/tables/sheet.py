@@ -13,10 +13,11 @@ from pathlib import Path
 import numpy as np
 
 from singa.datasets.tables.numbers import is_missing
-from singa.datasets.tables.records import PREVIEW_ROWS, Record, Records, find_header, is_numeric
-from singa.datasets.tables.text import are_tidy, loose, quoted, some, tidy
+from singa.datasets.tables.rows import PREVIEW_ROWS, Row, Rows, find_header, is_numeric
+from singa.datasets.tables.text import are_tidy, loose, tidy
 from singa.engine.arrays import Array
-from singa.engine.errors import KeyPath, UserError, counted, suggest
+from singa.engine.errors import KeyPath, UserError, suggest
+from singa.engine.text import counted, quoted, some
 
 logger = logging.getLogger(__name__)
 
@@ -101,7 +102,7 @@ def digest(columns: Iterable[Column]) -> str:
 
 def read_sheet(path: Path, is_path: Callable[[str], bool] = lambda cell: False) -> Sheet:
     """Cells that pass `is_path` keep their inner spaces, and one in the first row shows that there is no header."""
-    records = Records(path)
+    records = Rows(path)
     rows = iter(records)
     preview = list(islice(rows, PREVIEW_ROWS))
     if not preview:
@@ -121,7 +122,7 @@ def read_sheet(path: Path, is_path: Callable[[str], bool] = lambda cell: False) 
     return _without_summaries(_without_headers(replace(sheet, columns=columns), names))
 
 
-def _names(path: Path, preview: Sequence[Record], place: int) -> list[str]:
+def _names(path: Path, preview: Sequence[Row], place: int) -> list[str]:
     line, cells = preview[place]
     names = [tidy(cell) for cell in cells]
     if _is_data(names, [[tidy(cell) for cell in record.cells] for record in preview[place + 1 :]]):
@@ -144,7 +145,7 @@ def _is_data(names: list[str], below: list[list[str]]) -> bool:
     return any(map(is_numeric, names)) and all(are_values)
 
 
-def _gather(path: Path, separator: str, names: list[str], records: Iterable[Record]) -> Sheet:
+def _gather(path: Path, separator: str, names: list[str], records: Iterable[Row]) -> Sheet:
     places: list[dict[str, int]] = [{} for _ in names]
     codes, lines = array("i"), array("i")
     for line, cells in _evened(path, separator, len(names), records):
@@ -167,7 +168,7 @@ ROW_NUMBER_NAMES = (unnamed(0), "Unnamed: 0")
 """What the column of row numbers is called that pandas and R write."""
 
 
-def _evened(path: Path, separator: str, width: int, records: Iterable[Record]) -> Iterator[Record]:
+def _evened(path: Path, separator: str, width: int, records: Iterable[Row]) -> Iterator[Row]:
     """The rows with at least `width` cells each, less the notes among them."""
     short, notes = [], []
     for record in records:
@@ -183,7 +184,7 @@ def _evened(path: Path, separator: str, width: int, records: Iterable[Record]) -
             notes.append(str(line))
         else:
             short.append(str(line))
-            yield Record(line, cells + [""] * (width - len(cells)))
+            yield Row(line, cells + [""] * (width - len(cells)))
     if notes:
         logger.warning("%s: left out %s with no separator (line %s).", path, counted(len(notes), "note"), some(notes))
     if short:

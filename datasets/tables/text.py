@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Iterable
-from itertools import islice
 
 _UNSEEN = re.compile("[\0\u200b\ufeff]")
 
@@ -34,14 +33,3 @@ def loose(name: str) -> str:
 def words(name: str) -> list[str]:
     """`customerID` gives customer, id."""
     return re.findall(r"[^\W_]+", folded(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
-
-
-def quoted(text: str) -> str:
-    """Short, and with no control characters, for a message."""
-    return repr(text if len(text) <= 60 else text[:57] + "...")
-
-
-def some(items: Iterable[str], most: int = 5) -> str:
-    """The first few items, joined by commas."""
-    shown = list(islice(items, most + 1))
-    return ", ".join(shown[:most]) + (" and more" if len(shown) > most else "")

@@ -12,7 +12,7 @@ from singa.engine.graph.ops.batch_norm import SumOverWorkers
 from singa.engine.graph.ops.elementwise import Formulas, assign, cast, elementwise
 from singa.engine.graph.ops.reduction import sum_of_squares
 from singa.engine.graph.schedule import run_early
-from singa.engine.parameters import Parameter
+from singa.engine.nn.parameters import Parameter
 
 HALF_RANGE = 2.0**15
 """Half of float16's range, which leaves room for rounding."""

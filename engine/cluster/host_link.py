@@ -11,9 +11,9 @@ import numpy as np
 from mpi4py import MPI
 
 from singa.engine.arrays import Array
+from singa.engine.cluster.polls import SHORTEST_NAP, wait_for
 from singa.engine.cluster.sparse import take_entries
 from singa.engine.cluster.transfers import Link, Transfer, all_reduce_bytes
-from singa.engine.cluster.waiting import SHORTEST_NAP, wait_for
 from singa.engine.devices.base import Buffer, Device, Launch
 
 LARGE_BYTES = 64 << 10

@@ -18,8 +18,8 @@ from singa.engine.arrays import Array
 from singa.engine.cluster.failures import Failure
 from singa.engine.cluster.heartbeat import Heartbeat
 from singa.engine.cluster.host_link import HostLink
+from singa.engine.cluster.polls import wait_for
 from singa.engine.cluster.transfers import Link
-from singa.engine.cluster.waiting import wait_for
 from singa.engine.cluster.workers import Item, Workers
 from singa.engine.devices.base import Device
 from singa.engine.errors import SingaError, UserError

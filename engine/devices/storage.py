@@ -1,10 +1,9 @@
 """Host-side help for devices: 16-bit floats in NumPy, and the size of host memory."""
 
-import os
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
+import psutil
 
 from singa.engine.arrays import Array
 from singa.engine.graph.core import DataType
@@ -35,11 +34,7 @@ def decode(stored: Array, dtype: DataType) -> Array:
 
 def available_host_bytes() -> int:
     """What the system could give without swapping, within the cgroups' limits."""
-    try:
-        lines = Path("/proc/meminfo").read_text().splitlines()
-        available = next(int(line.split()[1]) << 10 for line in lines if line.startswith("MemAvailable:"))
-    except (OSError, StopIteration):
-        available = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if os.name == "posix" else 1 << 40
+    available: int = psutil.virtual_memory().available
     for controller, name in (("", "memory.max"), ("memory", "memory.limit_in_bytes")):
         for folder in cgroup_folders(controller):
             with suppress(OSError, ValueError):  # Another cgroup version, or the limit is "max".

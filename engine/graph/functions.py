@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable, Sequence
 from types import EllipsisType
+from typing import Any
 
 import numpy as np
 
 from singa.engine.errors import UserError
-from singa.engine.graph.core import Value, active_graph
+from singa.engine.graph.core import DataType, Value, active_graph
 from singa.engine.graph.expression import Expression, Term, as_expression
 from singa.engine.graph.operators import Axes
 from singa.engine.graph.ops import lookup, product, reduction, shape
@@ -81,7 +82,8 @@ def matmul(left: Value, right: Value) -> Value:
     if len(left.shape) == 1:
         return matmul(left[None], right)[..., 0, :]
     graph = active_graph()
-    dtype = next((one.dtype for one in (left, right) if one.dtype in ("bfloat16", "float16")), "float32")
+    short: list[DataType] = [one.dtype for one in (left, right) if one.dtype in ("bfloat16", "float16")]
+    dtype: DataType = short[0] if short else "float32"
     return product.matmul(graph, *(cast(graph, _plain(one), dtype) for one in (left, right)))
 
 
@@ -95,7 +97,7 @@ def concatenate(values: Sequence[Value], axis: int = -1) -> Value:
 
 
 def indexed(value: Value, index: object) -> Value:
-    parts = list(index) if isinstance(index, tuple) else [index]
+    parts: list[Any] = list(index) if isinstance(index, tuple) else [index]
     parts += [...] * (... not in parts)
     spare = len(value.shape) - sum(isinstance(part, int | slice) for part in parts)
     if (

@@ -194,6 +194,8 @@ def _join_moves(producer: Node, reader: Node) -> Sequence[Node] | None:
     match producer.op, reader.op:
         case Reshape(), Reshape():
             return [replace(reader, inputs=producer.inputs)]
+        case Elementwise(), Reshape() if len(producer.outputs) == 1 and _are_numbers(producer, reader.output()):
+            return [replace(producer, outputs=reader.outputs)]
         case Permute(first), Permute(second):
             order = tuple(first[axis] for axis in second)
             return [replace(reader, op=Reshape() if _is_identity(order) else Permute(order), inputs=producer.inputs)]
@@ -209,6 +211,12 @@ def _join_moves(producer: Node, reader: Node) -> Sequence[Node] | None:
         case MatMul(left, right), Permute(order) if _is_identity(_swapped(order)):
             return [replace(reader, op=MatMul(_swapped(right), _swapped(left)), inputs=producer.inputs[::-1])]
     return None
+
+
+def _are_numbers(node: Node, result: Value) -> bool:
+    """Whether the node reads only single numbers, which broadcast to `result` as well as to its own."""
+    are_single = all(value.size == 1 and len(value.shape) <= len(result.shape) for value in node.reads)
+    return are_single and result.dtype == node.output().dtype
 
 
 def _is_identity(order: tuple[int, ...]) -> bool:

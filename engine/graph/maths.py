@@ -1,6 +1,5 @@
 """The functions of a formula, for plug-ins and layers. The element-wise ones take expressions and values alike."""
 
-from collections.abc import Callable
 from typing import Any, Protocol, overload
 
 from singa.engine.graph import expression, functions
@@ -19,12 +18,12 @@ __all__ = [
 
 class _Function(Protocol):
     @overload
-    def __call__(self, *arguments: Term) -> Expression: ...
+    def __call__(self, *arguments: Term) -> Expression: ...  # type: ignore[overload-overlap]
     @overload
     def __call__(self, *arguments: Value | float) -> Value: ...
 
 
-def _for_both(function: Callable[..., Expression]) -> _Function:
+def _for_both(function: Any) -> _Function:
     def either(*arguments: Any, **named: Any) -> Any:
         if not any(isinstance(one, Value) for one in arguments):
             return function(*arguments, **named)

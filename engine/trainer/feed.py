@@ -6,28 +6,36 @@ from typing import Protocol
 
 from singa.engine.arrays import Array
 from singa.engine.graph.ops.feeding import Border
+from singa.engine.nn.ends import Batch
+
+
+@dataclass(frozen=True)
+class Mixes:
+    """For each of this worker's samples, the partner that it is mixed with."""
+
+    places: Array
+    """The partners' places in the whole batch."""
+    shares: Array
+    """How much of the partner's target each takes."""
+    placements: Batch
+    mixtures: Batch
+    """By input: the partners' placements, and float32 `Mixture` columns."""
 
 
 @dataclass(frozen=True)
 class Chunk:
-    """Consecutive steps of one epoch. Arrays are (steps, this worker's places in the batch, ...)."""
+    """Consecutive steps of one epoch. Arrays are (steps, this worker's samples, ...), unless they say otherwise."""
 
-    first_step: int
-    placements: Array
-    """int32, with `Placement` columns. INDEX counts in `samples`, or else in the resident array."""
-    targets: Array
-    """float32 rows as from `Preprocessing.dense_targets`, mixed where the samples are."""
-    target_totals: Array
-    """(steps, outputs): the targets summed over the whole batch, other workers' places included."""
-    samples: Array | None = None
-    """The decoded samples that these steps use, when the data is streamed."""
-    partners: Array | None = None
-    mixtures: Array | None = None
-    """Placements of the samples to mix in, and float32 `Mixture` columns, when the job mixes."""
-
-    @property
-    def steps(self) -> int:
-        return len(self.placements)
+    steps: range
+    placements: Batch
+    """By input: int32, with `Placement` columns. INDEX counts in `samples`, or else in the resident array."""
+    targets: Batch
+    """By target: as the split holds them, for the whole batch, other workers' samples included."""
+    places: Array
+    """(this worker's samples,): where those are in the whole batch."""
+    mixes: Mixes | None = None
+    samples: Batch | None = None
+    """By input: the decoded samples that these steps use, one after another, when the data is streamed."""
 
 
 class Feed(Protocol):
@@ -43,7 +51,11 @@ class Feed(Protocol):
     def mixes(self) -> bool: ...
 
     @property
-    def resident(self) -> Array | None:
+    def targets(self) -> Batch:
+        """Any samples' targets, which show the form that a chunk's have."""
+
+    @property
+    def resident(self) -> Batch | None:
         """Every sample, to be copied to the device once. `None` means that chunks bring their samples."""
 
     @property

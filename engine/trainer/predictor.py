@@ -9,80 +9,140 @@ import numpy as np
 from singa.engine.arrays import Array, Weights
 from singa.engine.devices.base import Device
 from singa.engine.devices.executable import Executable, Plan
+from singa.engine.devices.reference import ReferenceDevice
 from singa.engine.errors import UserError
-from singa.engine.graph.core import Graph, Value
+from singa.engine.graph.core import DataType, Graph, Value
+from singa.engine.graph.expression import where
 from singa.engine.graph.fusion import fuse_backward, fuse_forward
-from singa.engine.graph.ops.elementwise import assign
+from singa.engine.graph.ops.elementwise import Formulas, assign
 from singa.engine.graph.ops.feeding import Placement
-from singa.engine.net import NetSpec, add_net
-from singa.engine.preprocessing import Preprocessing
-from singa.engine.trainer.intake import Intake
+from singa.engine.graph.schedule import prune
+from singa.engine.nn.ends import Batch, NetInput
+from singa.engine.nn.net import add_net
+from singa.engine.trainer.heads import HeadGraph, row_values
 from singa.engine.trainer.spec import EvaluationSpec
+from singa.engine.trainer.step import TrainingSetup
 
 
 class Inference:
     """The inference graph, with batch norm folded into the filters. Building it allocates nothing."""
 
     def __init__(
-        self, net: NetSpec, data: Preprocessing, spec: EvaluationSpec, batch_size: int, device: Device
+        self, setup: TrainingSetup, spec: EvaluationSpec, batch_size: int, dtype: DataType = "float32"
     ) -> None:
-        graph = Graph()
-        self.views = _views(data, spec, batch_size)
-        self.placements = Value((batch_size, len(Placement)), "int32", "placements", persistent=True)
-        self.intake = Intake(graph, data, batch_size, "reflect", device.activation_type)
-        self.net = add_net(graph, net, self.intake.batch(self.placements), len(data.outputs), training=None)
-        self.outputs = assign(graph, self.net.output.stored("outputs"), lambda x: x, self.net.output)
-        self.graph = fuse_backward(fuse_forward(graph, keep=[]))
-        self.plan: Plan[Hashable] = Plan(device, {"inference": self.graph})
-        self.traced = lambda size: Inference(net, data, spec, size, device)
+        self.setup, self.batch_size = setup, batch_size
+        self.views = _views(setup, spec, batch_size)
+        self.stores = {one.name: one.store(batch_size) for one in setup.inputs}
+        self.placements = {name: Value((batch_size, len(Placement)), "int32", persistent=True) for name in self.stores}
+        self.graph = graph = Graph(label="data")
+        inputs = {
+            one.name: one.enter(graph, self.stores[one.name], self.placements[one.name], "reflect", dtype)
+            for one in setup.inputs
+        }
+        self.net = add_net(graph, setup.net, inputs, setup.head_sizes, training=None)
+        self.graph = fuse_forward(graph, keep=self.net.outputs)
 
 
-def _views(data: Preprocessing, spec: EvaluationSpec, batch_size: int) -> list[tuple[float, Array]]:
+def _views(setup: TrainingSetup, spec: EvaluationSpec, batch_size: int) -> list[tuple[float, Batch]]:
     """The weight and the placements of each way in which a batch is shown."""
-    if (spec.flip or spec.shift) and len(data.sample_shape) == 1:
+    if (spec.flip or spec.shift) and not any(one.has_pixels for one in setup.inputs):
         key = ("evaluation", "flip" if spec.flip else "shift")
         raise UserError("Test-time augmentation needs pictures, but the samples are vectors.", key)
-    top, left = data.centre()
+
+    def placements(one: NetInput, shift: int, is_mirrored: bool) -> Array:
+        rows = one.centred(batch_size)
+        if one.has_pixels:
+            rows[:, [Placement.TOP, Placement.LEFT]] += shift
+            rows[:, Placement.LEFT] += is_mirrored * (one.sample_shape[1] - 1)
+            rows[:, Placement.COLUMN_STEP] = -1 if is_mirrored else 1
+        return rows
+
     shifts = {0: 0.5, -spec.shift: 0.25, spec.shift: 0.25} if spec.shift else {0: 1.0}
-    directions = (1, -1) if spec.flip else (1,)
-    views = []
-    for (shift, weight), direction in itertools.product(shifts.items(), directions):
-        placements = np.zeros((batch_size, len(Placement)), np.int32)
-        placements[:, Placement.INDEX] = np.arange(batch_size)
-        placements[:, Placement.TOP], placements[:, Placement.ROW_STEP] = top + shift, 1
-        placements[:, Placement.LEFT] = left + shift + (0 if direction > 0 else data.sample_shape[1] - 1)
-        placements[:, Placement.COLUMN_STEP] = direction
-        views.append((weight / len(directions), placements))
-    return views
+    mirrors = (False, True) if spec.flip else (False,)
+    return [
+        (weight / len(mirrors), {one.name: placements(one, shift, is_mirrored) for one in setup.inputs})
+        for (shift, weight), is_mirrored in itertools.product(shifts.items(), mirrors)
+    ]
+
+
+class InferencePlan:
+    """Inference on a device. The views' outputs are averaged there, and with `targets` they are judged there too."""
+
+    def __init__(self, inference: Inference, device: Device, targets: Batch | None = None) -> None:
+        """`targets` are any samples', which show the form that those of an evaluation have."""
+        self.inference = inference
+        self.view = Value((2,), persistent=True)
+        """Whether there were views before this one, and its weight."""
+        self.outputs = [value.stored("outputs") for value in inference.net.outputs]
+        graph = inference.graph.with_nodes(inference.graph.nodes)
+        for total, value in zip(self.outputs, inference.net.outputs, strict=True):
+            formulas = Formulas()
+            earlier = where(formulas.read(self.view, 0), formulas.read(total), 0)
+            formulas.write(total, earlier + formulas.read(self.view, 1) * formulas.read(value))
+            formulas.add_to(graph)
+        self.heads: list[HeadGraph] = []
+        self.results: dict[Value, Value] = {}
+        """Where the host finds each value that judging makes."""
+        self.figures: dict[Hashable, Graph] = {} if targets is None else {"figures": self._figures(targets)}
+        self.plan = Plan(device, {"inference": fuse_backward(graph), **self.figures})
+
+    def _figures(self, targets: Batch) -> Graph:
+        graph = Graph()
+        for head, outputs in zip(self.inference.setup.heads, self.outputs, strict=True):
+            rows = row_values(head.rows(targets[head.target.name][:1], np.ones(1)), self.inference.batch_size)
+            judged = HeadGraph(graph, head, outputs, {name: one.stored(name) for name, one in rows.items()}, False)
+            with graph.active():
+                wanted = [*judged.add_metrics(graph), judged.comparison.decoded]
+            for value in wanted:
+                self.results[value] = value if value.persistent else assign(graph, value.stored(""), lambda x: x, value)
+            self.heads.append(judged)
+        return fuse_backward(prune(graph))
 
 
 class Predictor:
-    def __init__(self, inference: Inference, lender: Executable[Any] | None = None) -> None:
+    def __init__(self, planned: InferencePlan, lender: Executable[Any] | None = None) -> None:
         """`lender` is a training step whose temporary memory this may use between steps."""
-        self._inference = inference
-        self._executable = Executable(inference.plan, lender)
-        self.batch_size = inference.placements.shape[0]
+        self.planned, self.batch_size = planned, planned.inference.batch_size
+        self._executable = Executable(planned.plan, lender)
 
     def load(self, weights: Weights) -> None:
         self._executable.load_fixed(weights)
 
-    def outputs(self, samples: Array) -> Array:
-        """For at most `batch_size` stored samples. The rest of a short batch is stale rows, which are dropped."""
-        inference, executable = self._inference, self._executable
-        executable.write(inference.intake.store, samples)
-        total = np.zeros((len(samples), inference.outputs.channels), np.float32)
-        for weight, placements in inference.views:
-            executable.write(inference.placements, placements)
+    def _run(self, samples: Batch) -> int:
+        """At most `batch_size` stored samples, which it counts. The rest of a short batch is stale rows."""
+        inference, executable = self.planned.inference, self._executable
+        for name, store in inference.stores.items():
+            executable.write(store, samples[name])
+        for place, (weight, placements) in enumerate(inference.views):
+            executable.write(self.planned.view, np.array([place, weight]))
+            for name, value in inference.placements.items():
+                executable.write(value, placements[name])
             executable.replay("inference")
-            total += weight * executable.read(inference.outputs)[: len(samples)]
-        return total
+        return len(next(iter(samples.values())))
 
+    def outputs(self, samples: Batch) -> list[Array]:
+        """Each target's."""
+        count = self._run(samples)
+        return [self._executable.start_read(value, range(count)).result() for value in self.planned.outputs]
 
-def scores(outputs: Array, data: Preprocessing) -> Array:
-    """Outputs as users want them: probabilities, or values in the target's units."""
-    outputs = outputs.astype(np.float64)
-    if data.task == "regression":
-        return data.in_target_units(outputs)
-    total = np.logaddexp(outputs, 0) if data.task == "multi_label" else np.logaddexp.reduce(outputs, 1, keepdims=True)
-    probabilities: Array = np.exp(outputs - total)
-    return probabilities
+    def judge(self, samples: Batch, rows: list[Batch]) -> dict[Value, Array]:
+        """What the plan's heads make of the samples, given each one's rows. Rows past the samples' get weight 0."""
+        spare, planned = self.batch_size - self._run(samples), self.planned
+        given = {
+            value: np.pad(arrays[name], [(0, spare), (0, 0)]) if spare else arrays[name]
+            for head, arrays in zip(planned.heads, rows, strict=True)
+            for name, value in head.rows.items()
+        }
+        results = self._figures(self._executable, given)
+        if all(np.isfinite(array).all() for array in results.values()):
+            return results
+        # The square of a finite output can overflow float32, as for a sample with 1e30 in place of a missing value.
+        wide = Executable(Plan(ReferenceDevice(double=True), planned.figures))
+        wide.load_fixed({})
+        return self._figures(wide, given | {value: self._executable.read(value) for value in planned.outputs})
+
+    def _figures(self, executable: Executable[Hashable], given: dict[Value, Array]) -> dict[Value, Array]:
+        for value, array in given.items():
+            executable.write(value, array)
+        executable.replay("figures")
+        return {value: executable.read(place) for value, place in self.planned.results.items()}

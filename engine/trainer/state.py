@@ -10,7 +10,7 @@ from singa.engine.arrays import Array, Weights
 from singa.engine.cluster.workers import Workers
 from singa.engine.devices.executable import Executable
 from singa.engine.graph.core import Value
-from singa.engine.parameters import Parameter
+from singa.engine.nn.parameters import Parameter
 from singa.engine.trainer.step import Stage, TrainingStep
 from singa.engine.updater.loss_scale import FIRST_SCALE
 

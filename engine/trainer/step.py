@@ -1,8 +1,7 @@
 """The whole training step as graphs: batch, net, loss, gradients, update."""
 
 import bisect
-import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -12,23 +11,24 @@ from singa.engine.arrays import Array
 from singa.engine.cluster.exchange import choose_exchange
 from singa.engine.cluster.spec import ClusterSpec
 from singa.engine.cluster.workers import ALONE, Workers
+from singa.engine.errors import Checks, UserError
 from singa.engine.graph.autodiff import differentiate
 from singa.engine.graph.core import ITEM_BYTES, DataType, Graph, Value
 from singa.engine.graph.fusion import fuse_backward, fuse_forward
 from singa.engine.graph.ops.elementwise import assign, elementwise
-from singa.engine.graph.ops.feeding import Blend, Mixture, Placement
-from singa.engine.layers.scope import Training
-from singa.engine.losses import Loss
-from singa.engine.metrics import Metric
-from singa.engine.net import NetSpec, add_net
-from singa.engine.parameters import Parameter
-from singa.engine.preprocessing import Preprocessing
+from singa.engine.graph.schedule import prune
+from singa.engine.nn.ends import NetInput
+from singa.engine.nn.layers.scope import Training
+from singa.engine.nn.net import NetSpec, add_net
+from singa.engine.nn.parameters import Parameter, matches, unmatched
+from singa.engine.trainer.batch import BatchGraph
 from singa.engine.trainer.feed import Feed
-from singa.engine.trainer.intake import Intake
+from singa.engine.trainer.heads import Head, HeadGraph
+from singa.engine.trainer.objectives import Objective, Supervised
 from singa.engine.trainer.tables import Tables
 from singa.engine.updater.base import Optimizer
 from singa.engine.updater.schedules import Clock
-from singa.engine.updater.updater import Updater
+from singa.engine.updater.updater import Rule, Updater
 
 # How far ahead the host feeds: enough to hide its own work, in little memory.
 MOST_STEPS_AHEAD = 1024
@@ -37,18 +37,22 @@ STREAMED_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingSetup:
     """What is trained, and how: a job with its open choices settled."""
 
     net: NetSpec
-    loss: Loss
-    metrics: list[Metric]
+    inputs: Sequence[NetInput]
+    heads: Sequence[Head]
     optimizer: Optimizer
-    data: Preprocessing
     seed: int
     batch_size: int
     """Of one forward and backward pass, over all workers."""
     cluster: ClusterSpec = field(default_factory=ClusterSpec)
+    objectives: Sequence[Objective] = field(default_factory=lambda: [Supervised()])
+
+    @property
+    def head_sizes(self) -> list[int]:
+        return [len(head.target.outputs) for head in self.heads]
 
     @property
     def passes(self) -> int:
@@ -74,63 +78,91 @@ class Stage(NamedTuple):
 class TrainingStep:
     """Building it checks the net and the updater, and allocates nothing."""
 
-    def __init__(self, lesson: Lesson, feed: Feed, clock: Clock, dtype: DataType, workers: Workers = ALONE) -> None:
-        self.lesson, self.workers = lesson, workers
-        self.exchange = choose_exchange(lesson.cluster, workers, lesson.batch_size, dtype)
-        batch, outputs = len(self.exchange.places), len(lesson.data.outputs)
-        self.steps_ahead = _steps_ahead(lesson, feed, batch)
-        self.placements = Value((batch, len(Placement)), "int32")
-        self.partners, self.mixtures = self.placements.like(), Value((batch, len(Mixture)))
-        self.targets, self.position = Value((batch, outputs)), Value((2,), "int32")
-
-        graph = Graph()
-        capacity = self.steps_ahead * feed.samples_per_step if feed.resident is None else len(feed.resident)
-        self.intake = Intake(graph, lesson.data, capacity, feed.border, dtype)
-        samples = self.intake.batch(self.placements)
-        if feed.mixes:
-            blended = [samples, self.intake.batch(self.partners), self.mixtures]
-            samples = graph.add(Blend(), blended, [samples.like()]).output()
+    def __init__(
+        self, setup: TrainingSetup, feed: Feed, clock: Clock, dtype: DataType, workers: Workers = ALONE
+    ) -> None:
+        self.setup, self.workers = setup, workers
+        self.exchange = choose_exchange(setup.cluster, workers, setup.batch_size, dtype)
+        graph, self.position = Graph(), Value((2,), "int32")
+        most_steps = _most_steps_in_store(setup, feed)
+        capacity = (
+            most_steps * feed.samples_per_step if feed.resident is None else len(feed.resident[setup.inputs[0].name])
+        )
+        self.batch = BatchGraph(graph, setup.inputs, setup.heads, feed, len(self.exchange.places), capacity, dtype)
         shared = self.exchange.sum_statistics
-        training = Training(lesson.seed, self.position, lesson.net.freeze, shared and lesson.batch_size, shared)
-        self.net = add_net(graph, lesson.net, samples, outputs, training)
-        graph.label = "loss"
-        self.losses = lesson.loss.terms(graph, self.net.output, self.targets)
-        forward = fuse_forward(graph, keep=[self.net.output, self.losses])
+        training = Training(setup.seed, self.position, setup.net.freeze, shared and setup.batch_size, shared)
+        self.net = add_net(graph, setup.net, self.batch.inputs, setup.head_sizes, training)
+        ends = zip(setup.heads, self.net.outputs, self.batch.targets, strict=True)
+        self.heads = [HeadGraph(graph, *end, sums_loss=True) for end in ends]
+        self._objectives, rules = self._add_objectives(graph)
+        losses = [*(head.loss for head in self.heads), *(loss for loss, _ in self._objectives)]
+        forward = fuse_forward(graph, keep=[*self.net.outputs, *losses])
+        self.recorded = [value for head in self.heads for value in head.add_metrics(forward)]
 
-        self.updater = Updater(lesson.optimizer, self.net.parameters, clock, scales_loss=dtype == "float16")
-        fed = [self.placements, self.partners, self.mixtures, self.targets, self.position, self.updater.row]
-        self.tables = Tables(self.steps_ahead * lesson.passes, fed, [self.net.output, self.losses])
+        self.updater = Updater(setup.optimizer, rules, self.net.parameters, clock, scales_loss=dtype == "float16")
+        fed = [*self.batch.fed, self.position, self.updater.row]
+        row_bytes = 4 * setup.passes * sum(value.size for value in fed + self.recorded)
+        self.steps_ahead = max(1, min(most_steps, TABLE_BYTES // row_bytes))
+        self.tables = Tables(self.steps_ahead * setup.passes, fed, self.recorded)
         self._totals = {parameter: parameter.value.stored("accumulated") for parameter in self.net.parameters}
         self._phases, self._averagings = self.updater.phases(), self.exchange.averagings(self.net.parameters)
-        stages = [Stage(step, updates) for step in self._phases for updates in {lesson.passes == 1, True}]
+        stages = [Stage(step, updates) for step in self._phases for updates in {setup.passes == 1, True}]
         self.graphs = {stage: self._complete(forward.with_nodes(forward.nodes), stage) for stage in stages}
         self.graphs |= {Stage(0, False, bucket): graph for bucket, graph in enumerate(self._averagings)}
+
+    def _add_objectives(self, graph: Graph) -> tuple[list[tuple[Value, list[Parameter]]], list[Rule]]:
+        """Each one's loss and the tensors that it moves; and the updaters of all tensors."""
+        free = [parameter for parameter in self.net.parameters if parameter.trainable]
+        losses, checks, objectives = {head.head.target.name: head.loss for head in self.heads}, Checks(), []
+        rules = [Rule(self.setup.optimizer, [], ("updater",))]
+        for place, objective in enumerate(self.setup.objectives):
+            key, moved = ("objectives", place), [one for one in free if matches(one.name, objective.moves)]
+            if place or objective.moves != ["*"]:
+                checks.found += unmatched(objective.moves, [one.name for one in free], (*key, "moves"))
+            free = [one for one in free if one not in moved] if len(moved) < len(free) else []
+            if objective.updater is None:
+                rules[0].parameters.extend(moved)
+            else:
+                rules.append(Rule(objective.updater, moved, (*key, "updater")))
+            try:
+                with graph.active():
+                    objectives.append((objective.loss(losses), moved))
+            except UserError as error:
+                checks.keep(UserError(str(error), (*key, *error.key)))
+        if free:
+            message = f"No objective moves '{free[0].name}'. Name it in one's `moves`, or in net.freeze."
+            checks.keep(UserError(message, ("objectives",)))
+        checks.raise_any()
+        return objectives, rules
 
     def stages(self, step: int) -> list[Stage]:
         """The graphs that make up that step, in order."""
         phase = self._phases[bisect.bisect_right(self._phases, step) - 1]
-        stages = [Stage(phase, False)] * (self.lesson.passes - 1) + [Stage(phase, True)]
+        stages = [Stage(phase, False)] * (self.setup.passes - 1) + [Stage(phase, True)]
         return [*stages, Stage(0, False, step % len(self._averagings))] if self._averagings else stages
 
     def _complete(self, graph: Graph, stage: Stage) -> Graph:
         gradients = self._add_gradients(graph, self.updater.training_at(stage.first_step))
-        if self.lesson.passes > 1:
+        if self.setup.passes > 1:
             gradients = self._accumulate(graph, gradients, stage.updates)
         graph.nodes += self.net.afterwards
         if stage.updates:
             self.updater.add_updates(graph, self.exchange.sum_gradients(graph, gradients))
             self.updater.add_averages(graph)
-        return fuse_backward(self.tables.around(graph))
+        return fuse_backward(prune(self.tables.around(graph)))
 
     def _add_gradients(self, graph: Graph, parameters: list[Parameter]) -> dict[Parameter, Value]:
-        graph.label, scaling = "loss", self.updater.loss_scale
-        share = 1 / (self.exchange.learns_from * self.lesson.passes)
-        if scaling is None:
-            seed = assign(graph, self.losses.like(), lambda: share)
-        else:
-            seed = assign(graph, self.losses.like(), lambda scale: scale * share, scaling.scale)
-        owners = {parameter.working: parameter for parameter in parameters}
-        return {owners[value]: gradient for value, gradient in differentiate(graph, self.losses, seed, owners).items()}
+        scaling, share = self.updater.loss_scale, 1 / (self.exchange.learns_from * self.setup.passes)
+        training, gradients = set(parameters), dict[Parameter, Value]()
+        for loss, moved in self._objectives:
+            graph.label = "loss"
+            if scaling is None:
+                seed = assign(graph, loss.like(), lambda: share)
+            else:
+                seed = assign(graph, loss.like(), lambda scale: scale * share, scaling.scale)
+            owners = {parameter.working: parameter for parameter in moved if parameter in training}
+            gradients |= {owners[value]: found for value, found in differentiate(graph, loss, seed, owners).items()}
+        return gradients
 
     def _accumulate(self, graph: Graph, gradients: Mapping[Parameter, Value], last: bool) -> dict[Parameter, Value]:
         """The last pass takes the totals and leaves zeros, so that no snapshot needs them."""
@@ -145,15 +177,13 @@ class TrainingStep:
 
     def positions(self, steps: range) -> Array:
         """The rows of `position` for those steps."""
-        first_places = np.arange(self.lesson.passes) * self.lesson.batch_size + self.exchange.places.start
+        first_places = np.arange(self.setup.passes) * self.setup.batch_size + self.exchange.places.start
         return np.stack(np.broadcast_arrays(np.array(steps)[:, None], first_places), axis=-1)
 
 
-def _steps_ahead(lesson: Lesson, feed: Feed, batch: int) -> int:
-    data = lesson.data
-    row_bytes = 4 * batch * lesson.passes * (3 * len(data.outputs) + 2 * len(Placement))
-    limits = [MOST_STEPS_AHEAD, feed.steps_per_epoch, TABLE_BYTES // row_bytes]
+def _most_steps_in_store(setup: TrainingSetup, feed: Feed) -> int:
+    limits = [MOST_STEPS_AHEAD, feed.steps_per_epoch]
     if feed.resident is None:
-        sample_bytes = math.prod(data.stored_shape) * ITEM_BYTES[data.stored_type]
-        limits.append(STREAMED_BYTES // (feed.samples_per_step * sample_bytes))
+        stores = (one.store(feed.samples_per_step) for one in setup.inputs)
+        limits.append(STREAMED_BYTES // sum(store.size * ITEM_BYTES[store.dtype] for store in stores))
     return max(1, min(limits))

@@ -1,7 +1,7 @@
 """The tables through which the host feeds many steps at once, and later collects their results."""
 
 from singa.engine.graph.core import Graph, Node, Value
-from singa.engine.graph.ops.feeding import Fetch, Record
+from singa.engine.graph.ops.feeding import Fetch, Store
 
 
 class Tables:
@@ -17,5 +17,5 @@ class Tables:
         fed = [row for row in self._fed if readers[row]]
         fetch = Node(Fetch(), (self.cursor, *(self.of[row] for row in fed)), tuple(fed), "data")
         tables = (self.of[row] for row in self._recorded)
-        record = Node(Record(), (self.cursor, *self._recorded), (self.cursor, *tables), "metrics")
+        record = Node(Store(), (self.cursor, *self._recorded), (self.cursor, *tables), "metrics")
         return graph.with_nodes([fetch, *graph.nodes, record])

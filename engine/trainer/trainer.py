@@ -11,8 +11,10 @@ from singa.engine.arrays import Array, Weights
 from singa.engine.devices.base import Device, Reading
 from singa.engine.devices.executable import Executable, Plan
 from singa.engine.errors import RunError
-from singa.engine.metrics import Outcomes, Tally
+from singa.engine.graph.core import Value
+from singa.engine.nn.ends import Batch
 from singa.engine.trainer.feed import Chunk, Feed
+from singa.engine.trainer.heads import Tally
 from singa.engine.trainer.state import TrainingState, stateful_values
 from singa.engine.trainer.step import Stage, TrainingStep
 
@@ -22,14 +24,12 @@ MOST_UNSETTLED_SECONDS = 1
 
 
 @dataclass(frozen=True)
-class Burst:
+class StepResults:
     """Steps that ran in one go."""
 
     steps: range
-    losses: Array
-    """(steps, samples): the loss of each of this worker's samples."""
-    outputs: Array
-    targets: Array
+    results: dict[Value, Array]
+    """What the device recorded of this worker's samples, with a row for each pass."""
     waited_seconds: float
     """How long the device stood waiting for their data."""
     is_settled: bool
@@ -37,9 +37,11 @@ class Burst:
 
     def tally(self, step: TrainingStep, steps: range) -> Tally:
         """The sums over some of these steps, and over all workers, who must all ask."""
-        part = slice(steps.start - self.steps.start, steps.stop - self.steps.start)
-        outputs, targets = (rows[part].reshape(-1, rows.shape[-1]) for rows in (self.outputs, self.targets))
-        own = Tally.of(step.lesson.metrics, Outcomes(outputs, targets, step.lesson.data), self.losses[part])
+        passes = step.setup.passes
+        part = slice((steps.start - self.steps.start) * passes, (steps.stop - self.steps.start) * passes)
+        results = {value: rows[part] for value, rows in self.results.items()}
+        sums = {label: total for head in step.heads for label, total in head.sums(results).items()}
+        own = Tally(len(steps) * passes * len(step.exchange.places), sums)
         first, *others = step.workers.all_gather(own)
         return sum(others, first)
 
@@ -49,9 +51,7 @@ class _Launched:
     """A burst whose results are on their way."""
 
     steps: range
-    outputs: Reading
-    terms: Reading
-    targets: Array
+    readings: dict[Value, Reading]
     waited_seconds: float
     started: float
 
@@ -76,7 +76,7 @@ class Trainer:
             self.executable = Executable(plan)
         self.state = TrainingState(step, self.executable, tensors)
         if feed.resident is not None:
-            self.executable.write(step.intake.store, feed.resident)
+            self._store(feed.resident)
         self._steps_per_burst, self._collected_at = 1, 0.0
 
     def run(
@@ -85,7 +85,7 @@ class Trainer:
         stop_step: int,
         pause_every: int | None = None,
         interrupted: Callable[[], bool] = lambda: False,
-    ) -> Generator[Burst, None, None]:
+    ) -> Generator[StepResults, None, None]:
         """A burst ends settled at each epoch's end, at multiples of `pause_every`, and once `interrupted` says so.
 
         Several workers must stop at the same step, so they finish the burst that they have agreed on.
@@ -97,7 +97,7 @@ class Trainer:
             step, settled_at = first_step, time.perf_counter()
             earlier: _Launched | None = None
             while chunk is not None:
-                chunk_end, pause = chunk.first_step + chunk.steps, min((step // one + 1) * one for one in periods)
+                chunk_end, pause = chunk.steps.stop, min((step // one + 1) * one for one in periods)
                 stop = min(workers.all_gather(min(chunk_end, pause, step + self._steps_per_burst)))
                 latest = self._launch(chunk, range(step, stop), waited, interrupted)
                 step, waited = latest.steps.stop, 0
@@ -120,25 +120,22 @@ class Trainer:
         chunk = next(chunks, None)
         if chunk is None:
             return None, 0
-        step, lesson = self.step, self.step.lesson
-        steps = range(chunk.first_step, chunk.first_step + chunk.steps)
-        mean_targets = chunk.target_totals[:, None] / lesson.samples_per_step
-        contents = {
-            step.placements: chunk.placements,
-            step.partners: chunk.partners,
-            step.mixtures: chunk.mixtures,
-            step.targets: lesson.loss.prepare(chunk.targets, mean_targets, lesson.data),
-            step.position: step.positions(steps),
-            step.updater.row: step.updater.coefficient_table(steps).repeat(lesson.passes, axis=0),
+        step, setup = self.step, self.step.setup
+        contents = step.batch.contents(chunk) | {
+            step.position: step.positions(chunk.steps),
+            step.updater.row: step.updater.coefficient_table(chunk.steps).repeat(setup.passes, axis=0),
         }
         for row, content in contents.items():
-            if content is not None:
-                self.executable.write(step.tables.of[row], content.reshape(-1, *row.shape))
+            self.executable.write(step.tables.of[row], content.reshape(-1, *row.shape))
         if chunk.samples is not None:
-            self.executable.write(step.intake.store, chunk.samples)
+            self._store(chunk.samples)
         self.rewind()
-        is_idle = running is None or running.terms.has_arrived()
+        is_idle = running is None or all(reading.has_arrived() for reading in running.readings.values())
         return chunk, time.perf_counter() - started if is_idle else 0
+
+    def _store(self, samples: Batch) -> None:
+        for name, store in self.step.batch.stores.items():
+            self.executable.write(store, samples[name])
 
     def rewind(self) -> None:
         """Points the next step at the tables' first row."""
@@ -146,27 +143,22 @@ class Trainer:
 
     def _launch(self, chunk: Chunk, steps: range, waited: float, interrupted: Callable[[], bool]) -> _Launched:
         """At least one of the steps."""
-        started, passes = time.perf_counter(), self.step.lesson.passes
+        started, passes = time.perf_counter(), self.step.setup.passes
         for step in steps:
             for stage in self.step.stages(step):
                 self.executable.replay(stage)
             if self.step.workers.size == 1 and interrupted():
                 break
-        first, stop = steps.start - chunk.first_step, step + 1 - chunk.first_step
-        outputs, terms = (
-            self.executable.start_read(self.step.tables.of[row], range(first * passes, stop * passes))
-            for row in (self.step.net.output, self.step.losses)
-        )
-        return _Launched(range(steps.start, step + 1), outputs, terms, chunk.targets[first:stop], waited, started)
+        rows = range((steps.start - chunk.steps.start) * passes, (step + 1 - chunk.steps.start) * passes)
+        readings = {value: self.executable.start_read(self.step.tables.of[value], rows) for value in self.step.recorded}
+        return _Launched(range(steps.start, step + 1), readings, waited, started)
 
-    def _collect(self, launched: _Launched, is_settled: bool) -> Burst:
-        steps, targets = launched.steps, launched.targets
-        outputs, terms = (reading.result().reshape(targets.shape) for reading in (launched.outputs, launched.terms))
+    def _collect(self, launched: _Launched, is_settled: bool) -> StepResults:
+        steps, results = launched.steps, {value: reading.result() for value, reading in launched.readings.items()}
         started, self._collected_at = max(launched.started, self._collected_at), time.perf_counter()
         self._steps_per_burst = max(1, int(BURST_SECONDS * len(steps) / (self._collected_at - started)))
-        with np.errstate(over="ignore", invalid="ignore"):
-            losses = np.einsum("...i->...", terms)  # Quicker than `sum` over short rows.
+        losses = np.hstack([results[head.loss].reshape(len(steps), -1) for head in self.step.heads])
         finite = np.all(self.step.workers.all_gather(np.isfinite(losses).all(axis=1)), axis=0)
         if not finite.all():
             raise DivergedError("The loss is not finite", steps[int(finite.argmin())] + 1)
-        return Burst(steps, losses, outputs, targets, launched.waited_seconds, is_settled)
+        return StepResults(steps, results, launched.waited_seconds, is_settled)

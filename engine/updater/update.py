@@ -5,7 +5,7 @@ from collections.abc import Callable
 from singa.engine.graph.core import DataType, Graph, Value
 from singa.engine.graph.expression import Expression, Term, where
 from singa.engine.graph.ops.elementwise import Formulas
-from singa.engine.parameters import Parameter
+from singa.engine.nn.parameters import Parameter
 
 
 class Update:

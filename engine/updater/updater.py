@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,12 +14,20 @@ from singa.engine.graph.core import Graph, Value
 from singa.engine.graph.expression import Expression, sqrt
 from singa.engine.graph.ops.elementwise import Formulas, elementwise
 from singa.engine.graph.ops.reduction import sum_of_squares
-from singa.engine.parameters import Parameter, matches, unmatched
+from singa.engine.nn.parameters import Parameter, matches, unmatched
 from singa.engine.updater.base import Group, Optimizer
 from singa.engine.updater.loss_scale import LossScale
 from singa.engine.updater.penalties import Constraint, Regularizer
 from singa.engine.updater.schedules import Clock, ConstantRate, Schedule
 from singa.engine.updater.update import Update
+
+
+class Rule(NamedTuple):
+    """An updater, the tensors that it trains, and where the job has it."""
+
+    spec: Optimizer
+    parameters: list[Parameter]
+    key: KeyPath
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,9 +45,12 @@ class _Settings:
 
 
 class Updater:
-    def __init__(self, spec: Optimizer, parameters: Sequence[Parameter], clock: Clock, scales_loss: bool) -> None:
+    def __init__(
+        self, spec: Optimizer, rules: Sequence[Rule], parameters: Sequence[Parameter], clock: Clock, scales_loss: bool
+    ) -> None:
+        """`spec` is the job's own updater, which also decides on the moving average."""
         self.spec, self.clock = spec, clock
-        self._settings = self._assign([parameter for parameter in parameters if parameter.trainable])
+        self._settings = {one: settings for rule in rules for one, settings in self._assign(rule).items()}
         self._groups = sorted(set(self._settings.values()), key=lambda settings: (len(settings.key), settings.key))
         self._columns = {key: column for column, key in enumerate(self._coefficients(0))}
         self.row = Value((len(self._columns),))
@@ -53,14 +65,17 @@ class Updater:
         }
         self.loss_scale = LossScale() if scales_loss else None
 
-    def _assign(self, parameters: list[Parameter]) -> dict[Parameter, _Settings]:
+    def _assign(self, rule: Rule) -> dict[Parameter, _Settings]:
+        spec, parameters, home = rule
         assigned: dict[Parameter, _Settings] = {}
         mistakes: list[UserError] = []
-        for place, group in enumerate(self.spec.groups or []):
-            key, free = ("updater", "groups", place), [one for one in parameters if one not in assigned]
+        for place, group in enumerate(spec.groups or []):
+            key, free = (*home, "groups", place), [one for one in parameters if one not in assigned]
             mistakes += unmatched(group.match, [one.name for one in free], (*key, "match"))
-            assigned |= dict.fromkeys((one for one in free if matches(one.name, group.match)), self._fill(group, key))
-        rest = self._fill(Group(match=["*"]), ("updater",))
+            assigned |= dict.fromkeys(
+                (one for one in free if matches(one.name, group.match)), self._fill(spec, group, key)
+            )
+        rest = self._fill(spec, Group(match=["*"]), home)
         assigned = {parameter: assigned.get(parameter, rest) for parameter in parameters}
         vectors = {
             settings: parameter
@@ -77,15 +92,15 @@ class Updater:
             raise UserErrors(mistakes)
         return assigned
 
-    def _fill(self, group: Group, key: KeyPath) -> _Settings:
-        optimizer = group.optimizer or self.spec
+    def _fill(self, spec: Optimizer, group: Group, key: KeyPath) -> _Settings:
+        optimizer = group.optimizer or spec
         return _Settings(
             optimizer,
             optimizer.learning_rate * group.learning_rate_multiplier,
             group.weight_decay_multiplier,
-            group.schedule or self.spec.schedule or ConstantRate(),
-            group.regularizer or self.spec.regularizer,
-            group.constraint or self.spec.constraint,
+            group.schedule or spec.schedule or ConstantRate(),
+            group.regularizer or spec.regularizer,
+            group.constraint or spec.constraint,
             self.clock.steps(group.freeze_after_steps, group.freeze_after_epochs, math.inf),
             key,
         )
@@ -100,7 +115,7 @@ class Updater:
 
     def rate(self, step: int) -> float:
         """The rate to show: that of the tensors in no group, else of the first group."""
-        shown = self._groups[0] if self._groups else self._fill(Group(match=["*"]), ())
+        shown = self._groups[0] if self._groups else self._fill(self.spec, Group(match=["*"]), ())
         return shown.learning_rate * shown.schedule.at(step, self.clock)
 
     def _coefficients(self, step: int) -> dict[tuple[_Settings | None, str], float]:

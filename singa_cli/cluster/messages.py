@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from singa.datasets.builtin import Progress
+from singa.datasets.sources.builtin import Progress
 from singa.engine.cluster.workers import Workers
 from singa.engine.errors import UserError
-from singa_cli.runs.events import Observer
+from singa_cli.training.events import Observer
 
 Result = TypeVar("Result", covariant=True)
 

@@ -12,11 +12,11 @@ from typing import Any
 
 from singa.engine.cluster.failures import Failure
 from singa.engine.errors import SingaError
-from singa_cli import plugins
-from singa_cli.cluster.joining import joined
 from singa_cli.cluster.launchers import launched_rank
+from singa_cli.cluster.membership import joined
 from singa_cli.cluster.messages import DEATHS, SOCKET, Downloaded, Finished, Notice, Setting, Work, unknown_part
-from singa_cli.runs.events import unobserved
+from singa_cli.job import plugins
+from singa_cli.training.events import unobserved
 
 
 class _Command(logging.Handler):

@@ -4,12 +4,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from singa_cli import terminal
-from singa_cli.cluster.command import WorkersCommand, workers_option
-from singa_cli.options import device_option, json_option, plugin_option
+from singa.engine.text import format_bytes, format_duration
+from singa_cli.commands._options import device_option, json_option, plugin_option
+from singa_cli.commands._workers import WorkersCommand, workers_option
+from singa_cli.ui import terminal
 
 if TYPE_CHECKING:
-    from singa_cli.benchmarking import Benchmark, Scaling
+    from singa_cli.actions.benchmark import Benchmark, Scaling
 
 
 @click.command(cls=WorkersCommand)
@@ -43,7 +44,7 @@ def command(
 
     Without a model or a job, it picks a model that suits the device.
     """
-    from singa_cli.cluster.running import benchmark_on_workers
+    from singa_cli.actions.workers import benchmark_on_workers
 
     options = {"data.batch_size": batch_size, "precision": precision, "device": device}
     settings = [*overrides, *(f"{key}={value}" for key, value in options.items() if value is not None)]
@@ -60,8 +61,8 @@ def command(
         f"{result.model}, batch {result.batch_size}, {result.precision} on {result.device} ({result.hardware})\n"
         f"{result.samples_per_second:,.1f} samples/s, {result.step_ms:,.3f} ms a step over {result.steps:,} steps, "
         f"{result.gflops:,.0f} GFLOP/s\n"
-        f"first step {terminal.format_duration(result.first_step_seconds)} after the start, "
-        f"peak memory {terminal.format_bytes(result.peak_memory_bytes)}"
+        f"first step {format_duration(result.first_step_seconds)} after the start, "
+        f"peak memory {format_bytes(result.peak_memory_bytes)}"
     )
     if result.scaling:
         _print_scaling(result.scaling)
@@ -82,7 +83,7 @@ def _print_scaling(scaling: "Scaling") -> None:
         f"{scaling.workers} workers in mode {scaling.mode} over {scaling.transport}: "
         f"{scaling.scaling_efficiency:.0%} efficiency, "
         f"against {scaling.one_worker_samples_per_second:,.1f} samples/s of one alone\n"
-        f"in a step each sends {terminal.format_bytes(scaling.bytes_sent_per_step)} "
+        f"in a step each sends {format_bytes(scaling.bytes_sent_per_step)} "
         f"and waits {scaling.waiting_ms:,.3f} ms"
     )
 

@@ -4,11 +4,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from singa_cli import startup, terminal
-from singa_cli.options import device_option, json_option, plugin_option
+from singa.engine.text import format_bytes, format_count
+from singa_cli.commands import _startup
+from singa_cli.commands._options import device_option, json_option, plugin_option
+from singa_cli.ui import terminal
 
 if TYPE_CHECKING:
-    from singa_cli.checking import Summary
+    from singa_cli.actions.check import Summary
 
 
 @click.command()
@@ -22,10 +24,10 @@ def command(job: str, overrides: tuple[str, ...], device: str | None, as_json: b
 
     Nothing is trained, and no built-in set is downloaded.
     """
-    with startup.importing():
+    with _startup.importing():
         from dataclasses import asdict
 
-        from singa_cli.checking import check
+        from singa_cli.actions.check import check
         from singa_cli.job.loader import load_job
 
     summary = check(load_job(job, overrides, device))
@@ -42,17 +44,18 @@ def _print(summary: "Summary") -> None:
             layer.type,
             " x ".join(map(str, layer.shape)),
             f"{layer.parameters:,}" if layer.parameters else "",
-            terminal.format_count(layer.flops) if layer.flops else "",
+            format_count(layer.flops) if layer.flops else "",
         ]
         for layer in summary.layers
     ]
-    first = ["input", "", " x ".join(map(str, summary.input_shape)), "", ""]
-    terminal.print_table(["layer", "type", "output", "parameters", "FLOPs"], [first, *rows], right=(3, 4))
+    names = summary.inputs if len(summary.inputs) > 1 else {"input": summary.input_shape}
+    inputs = [[name, "", " x ".join(map(str, shape)), "", ""] for name, shape in names.items()]
+    terminal.print_table(["layer", "type", "output", "parameters", "FLOPs"], [*inputs, *rows], right=(3, 4))
     frozen = f", and {summary.frozen_parameters:,} frozen" if summary.frozen_parameters else ""
     terminal.print_text(f"\n{summary.parameters:,} trainable parameters{frozen}")
-    terminal.print_text(f"{terminal.format_count(summary.flops)} FLOPs a sample in the forward pass")
+    terminal.print_text(f"{format_count(summary.flops)} FLOPs a sample in the forward pass")
     terminal.print_text(
-        f"{terminal.format_bytes(summary.memory_bytes)} on {summary.device} "
+        f"{format_bytes(summary.memory_bytes)} on {summary.device} "
         f"in {summary.precision}, with batches of {summary.batch_size}"
     )
     if summary.idle_keys:

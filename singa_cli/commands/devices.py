@@ -2,8 +2,8 @@
 
 import click
 
-from singa_cli import terminal
-from singa_cli.options import device_option, json_option
+from singa_cli.commands._options import device_option, json_option
+from singa_cli.ui import terminal
 
 
 @click.command()
@@ -18,7 +18,7 @@ def command(check: bool, device: str | None, as_json: bool) -> int:
 
     reports = report_devices(device)
     if check:
-        from singa_cli.device_check import check_devices
+        from singa_cli.ui.device_check import check_devices
 
         return 0 if check_devices(reports, as_json) else 1
     if as_json:

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING
 import click
 
 from singa.engine.errors import UserError, suggest
-from singa_cli import terminal
-from singa_cli.options import json_option
+from singa_cli.commands._options import json_option
+from singa_cli.ui import terminal
 
 if TYPE_CHECKING:
-    from singa.datasets.builtin import BuiltinSet
+    from singa.datasets.sources.builtin import BuiltinSet
 
 
 def _complete_name(_context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
-    from singa.datasets.builtin import SETS
+    from singa.datasets.sources.builtin import SETS
 
     return [name for name in SETS if name.startswith(start)]
 
@@ -42,8 +42,8 @@ def command(name: str, mirror: str | None, copy: Path | None, as_json: bool) -> 
     if copy is not None and not copy.exists():
         raise UserError(f"There is no file or folder {copy}. For a web address, use --mirror.")
 
-    from singa.datasets.builtin.cache import install, path_of
-    from singa_cli.download_display import download_progress
+    from singa.datasets.sources.builtin.cache import install, path_of
+    from singa_cli.ui.download_display import download_progress
 
     with download_progress() as progress:
         is_new = install(chosen, mirror, copy, progress)
@@ -60,7 +60,7 @@ def command(name: str, mirror: str | None, copy: Path | None, as_json: bool) -> 
 
 
 def _named_set(name: str) -> "BuiltinSet":
-    from singa.datasets.builtin import SETS
+    from singa.datasets.sources.builtin import SETS
     from singa.engine.parts import spelt
 
     if known := spelt(name, SETS):

@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from singa.engine.errors import counted
-from singa_cli import startup, terminal
-from singa_cli.options import device_option, json_option, plugin_option
+from singa.engine.text import counted
+from singa_cli.commands import _startup
+from singa_cli.commands._options import device_option, json_option, plugin_option
+from singa_cli.ui import terminal
 
 if TYPE_CHECKING:
-    from singa_cli.evaluating import EvaluationResult
+    from singa_cli.actions.evaluate import EvaluationResult, TargetResult
 
 MOST_CLASSES_IN_MATRIX = 12
 
@@ -30,26 +31,38 @@ def command(
 
     SNAPSHOT is a file or a run folder. The default data is the split that training reported on.
     """
-    with startup.importing():
-        from singa_cli.download_display import download_progress
-        from singa_cli.evaluating import evaluate
+    with _startup.importing():
+        from singa_cli.actions.evaluate import evaluate
+        from singa_cli.ui.download_display import download_progress
 
     with download_progress() as progress:
         result = evaluate(snapshot, data, split, device, progress, single_view)
     if as_json:
-        terminal.print_json({key: value for key, value in vars(result).items() if value is not None})
+        terminal.print_json(_document(result))
     else:
         _print(result)
 
 
+def _document(result: "TargetResult") -> dict[str, object]:
+    document = {key: value for key, value in vars(result).items() if value is not None}
+    if "per_target" in document:
+        document["per_target"] = {name: _document(one) for name, one in document["per_target"].items()}
+    return document
+
+
 def _print(result: "EvaluationResult") -> None:
-    from singa_cli.display import format_metrics
+    from singa_cli.ui.training_display import format_metrics
 
     terminal.print_text(f"{result.split}  {format_metrics(result.metrics)}")
     terminal.print_text(f"{counted(result.samples, 'sample')}; snapshot {result.snapshot} (step {result.step:,})")
+    for name, one in (result.per_target or {"": result}).items():
+        _print_classes(one, f"\n{name}" if name else "")
+
+
+def _print_classes(result: "TargetResult", heading: str) -> None:
     if result.per_class is None:
         return
-    terminal.print_text()
+    terminal.print_text(heading)
     rows = [
         [place, name, *(f"{scores[key]:.1%}" for key in ("precision", "recall", "f1")), f"{scores['support']:,}"]
         for place, (name, scores) in enumerate(result.per_class.items())

@@ -4,8 +4,10 @@ from pathlib import Path
 
 import click
 
-from singa_cli import startup, terminal
-from singa_cli.options import json_option, plugin_option
+from singa.engine.text import format_bytes
+from singa_cli.commands import _startup
+from singa_cli.commands._options import json_option, plugin_option
+from singa_cli.ui import terminal
 
 
 @click.command()
@@ -25,14 +27,14 @@ def command(snapshot: Path, output: Path, format_name: str | None, as_json: bool
     SNAPSHOT is a file or a run folder. onnx is the whole net, with its normalisation. safetensors is the weights
     alone, as PyTorch lays them out, and singa is the same for Apache SINGA.
     """
-    with startup.importing():
-        from singa_cli.exporting import export
+    with _startup.importing():
+        from singa_cli.actions.export import export
 
     result = export(snapshot, output, format_name)
     if as_json:
         terminal.print_json(vars(result))
         return
     files = " and ".join(map(str, result.files))
-    terminal.print_text(f"Wrote {files} ({terminal.format_bytes(result.bytes)}) from {result.snapshot}")
+    terminal.print_text(f"Wrote {files} ({format_bytes(result.bytes)}) from {result.snapshot}")
     if result.difference is not None:
         terminal.print_text(f"onnxruntime agrees with singa: the largest difference is {result.difference:.1g}")

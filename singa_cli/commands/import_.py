@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from singa.engine.errors import UserError
-from singa_cli import terminal
-from singa_cli.options import json_option
+from singa_cli.commands._options import json_option
+from singa_cli.ui import terminal
 
 _KINDS = {"snapshot": "a Snapshot", "save_states": "a save_states archive", "checkpoint": "a checkpoint of SINGA 0.3"}
 
@@ -38,8 +38,8 @@ def command(file: Path, output: Path, as_json: bool) -> None:
 
 
 def _import_job(file: Path, output: Path, as_json: bool) -> None:
-    from singa_cli.conversion.job import convert
-    from singa_cli.outputs import require_new_job, write_job
+    from singa_cli.actions.convert.job import convert
+    from singa_cli.store.outputs import require_new_job, write_job
 
     require_new_job(output)
     conversion = convert(file, output.parent)
@@ -56,9 +56,9 @@ def _import_job(file: Path, output: Path, as_json: bool) -> None:
 
 def _import_weights(file: Path, output: Path, as_json: bool) -> None:
     from singa.engine.files import replacing
-    from singa.engine.formats.singa.naming import warn_of_lost_shortcuts
+    from singa.engine.formats.singa.tensor_names import warn_of_lost_shortcuts
     from singa.engine.formats.singa.weights import read_singa_weights
-    from singa_cli.outputs import prepare_output
+    from singa_cli.store.outputs import prepare_output
 
     weights = read_singa_weights(file)
     prepare_output(output, {"the input": [file]})

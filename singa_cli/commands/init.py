@@ -10,8 +10,8 @@ from typing import Any
 import click
 
 from singa.engine.errors import UserError
-from singa_cli import terminal
-from singa_cli.options import json_option, source_argument
+from singa_cli.commands._options import json_option, source_argument
+from singa_cli.ui import terminal
 
 
 def _sizes(_context: click.Context, _parameter: click.Parameter, text: str | None) -> list[int] | None:
@@ -23,7 +23,9 @@ def _sizes(_context: click.Context, _parameter: click.Parameter, text: str | Non
 
 @click.command()
 @source_argument
-@click.option("--target", metavar="COLUMN", help="The column to predict. The default is a guess, which is shown.")
+@click.option(
+    "--target", metavar="COLUMN", multiple=True, help="A column to predict. May be repeated. The default is a guess."
+)
 @click.option(
     "--output", metavar="JOB.yaml", type=click.Path(path_type=Path), help="The default is named after SOURCE."
 )
@@ -45,18 +47,20 @@ def command(source: str, output: Path | None, as_json: bool, **settings: Any) ->
     a SINGA record file or a built-in set.
     """
     from singa.datasets.spec import DataSpec
-    from singa_cli.job.writing import location_from
-    from singa_cli.outputs import require_new_job, write_job
-    from singa_cli.starter import draft_for
+    from singa_cli.actions.init import draft_for
+    from singa_cli.job.writer import location_from
+    from singa_cli.store.outputs import require_new_job, write_job
 
     output = output or Path(f"{_stem(source)}.yaml")
     require_new_job(output)
+    settings["target"] = settings["target"][0] if len(settings["target"]) == 1 else settings["target"]
     with _naming_options(settings):
         draft = draft_for(DataSpec(source=source, **{key: value for key, value in settings.items() if value}))
     write_job(output, draft.text(location_from(output.parent, source)))
 
     if as_json:
-        facts = {"samples": draft.samples, "task": draft.task, "outputs": draft.outputs, "notes": draft.notes}
+        first = draft.targets[0]
+        facts = {"samples": draft.samples, "task": first.task, "outputs": first.outputs, "notes": draft.notes}
         terminal.print_json({"job": output, **facts})
     else:
         terminal.print_text("\n".join([*draft.notes, f"Wrote {output}. Next: singa train {shlex.quote(str(output))}"]))
@@ -68,7 +72,7 @@ def _naming_options(settings: dict[str, Any]) -> Iterator[None]:
     try:
         yield
     except UserError as error:
-        key = str(error.key[1]) if len(error.key) > 1 else ""
+        key = next((str(step) for step in error.key if step != "data"), "")
         if key not in settings:
             raise
         option = "--" + key.replace("_", "-")

@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from singa_cli import terminal
-from singa_cli.options import json_option, plugin_option
+from singa_cli.commands._options import json_option, plugin_option
+from singa_cli.ui import terminal
 
 
 @click.command()
@@ -25,13 +25,12 @@ def command(kind: str | None, name: str | None, as_json: bool) -> None:
     singa list key data       the keys of one block of a job
     singa list job mnist-cnn  a shipped job's text
     """
-    from singa_cli import plugins
-    from singa_cli.job import listing
+    from singa_cli.job import catalogue, plugins
 
     plugins.load_installed()
-    shelves = listing.shelves()
+    shelves = catalogue.shelves()
     if kind is not None:
-        kind, name = listing.choose(kind, name, shelves)
+        kind, name = catalogue.choose(kind, name, shelves)
     if as_json:
         terminal.print_json(_document(shelves, kind, name))
     elif kind is None:
@@ -56,7 +55,7 @@ def _print_names(shelves: dict[str, dict[str, Any]]) -> None:
 
 
 def _print_item(item: dict[str, Any]) -> None:
-    from singa_cli.job.writing import one_line
+    from singa_cli.job.writer import one_line
 
     if "text" in item:
         terminal.print_text(item["text"].rstrip("\n"))

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 import click
 
 from singa.engine.errors import UserError
-from singa_cli import terminal
-from singa_cli.options import json_option, source_argument
+from singa.engine.text import format_bytes
+from singa_cli.commands._options import json_option, source_argument
+from singa_cli.ui import terminal
 
 if TYPE_CHECKING:
     from singa.datasets.examples import SplitName
@@ -32,11 +33,11 @@ def command(
     OUTPUT.bin is a BinFile, which keeps the samples' shape and class names. OUTPUT.csv has a label and the values on
     each line. Settings such as data.image_size=64 say how to read SOURCE, as they do in a job.
     """
-    from singa.datasets.records.packing import contents_of, write_binfile, write_csv
+    from singa.datasets.pipeline.pack import contents_of, write_binfile, write_csv
     from singa.engine.arrays import channels_first
-    from singa_cli.download_display import download_progress
-    from singa_cli.job.writing import one_line
-    from singa_cli.outputs import prepare_output
+    from singa_cli.job.writer import one_line
+    from singa_cli.store.outputs import prepare_output
+    from singa_cli.ui.download_display import download_progress
 
     form = _FORMATS.get(output.suffix.lower())
     if form is None:
@@ -50,14 +51,14 @@ def command(
         keys = write_csv(output, contents)
     else:
         write_binfile(output, contents)
-    count, shape, size = len(contents.split), channels_first(contents.split.samples.shape), output.stat().st_size
+    count, shape, size = len(contents.stored), channels_first(contents.samples.shape), output.stat().st_size
     if as_json:
-        facts = {"split": contents.split.name, "samples": count, "shape": shape, "task": contents.task}
+        facts = {"split": contents.name, "samples": count, "shape": shape, "task": contents.target.task}
         terminal.print_json(
-            {"output": output, "format": form, **facts, "outputs": contents.outputs, "bytes": size, "data": keys}
+            {"output": output, "format": form, **facts, "outputs": contents.target.outputs, "bytes": size, "data": keys}
         )
         return
-    terminal.print_text(f"Wrote {output}: {count:,} samples of {shape}, {terminal.format_bytes(size)}.")
+    terminal.print_text(f"Wrote {output}: {count:,} samples of {shape}, {format_bytes(size)}.")
     if keys:
         lines = [f"  {key}: {one_line(value)}" for key, value in keys.items()]
         terminal.print_text("\n".join(["A CSV has no place for these, so put them under a job's `data`:", *lines]))

@@ -1,16 +1,24 @@
 """`singa predict`."""
 
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
+from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from singa.engine.errors import counted
-from singa_cli import startup, terminal
-from singa_cli.options import device_option, json_option, plugin_option
+from singa.engine.text import counted
+from singa_cli.commands import _startup
+from singa_cli.commands._options import device_option, json_option, plugin_option
+from singa_cli.ui import terminal
 
 if TYPE_CHECKING:
-    from singa_cli.predicting import Prediction
+    from singa.datasets.targets import Answer
+    from singa_cli.actions.predict import Prediction
+
+ROWS_ALIGNED_TOGETHER = 10_000
 
 
 @click.command()
@@ -28,28 +36,44 @@ def command(
 
     SNAPSHOT is a file or a run folder. Each INPUT is a photo, a folder of photos, a table or an .npz.
     """
-    with startup.importing():
-        from singa_cli.download_display import download_progress
-        from singa_cli.predicting import predict
+    with _startup.importing():
+        from singa_cli.actions.predict import predict, write_predictions
+        from singa_cli.ui.download_display import download_progress
 
     with download_progress() as progress:
-        predictions = predict(snapshot, inputs, top, device, progress, output)
-    if as_json:
-        terminal.print_json(list(map(_document, predictions)))
-    elif output is not None:
-        terminal.print_text(f"Wrote {counted(len(predictions), 'prediction')} to {output}")
-    else:
-        terminal.print_table(None, [(each.input, _answer(each, ranked=top is not None)) for each in predictions])
+        predictions, ranked = predict(snapshot, inputs, top, device, progress, output), top is not None
+    with terminal.json_list() if as_json else nullcontext() as add:
+        if add is not None:
+            predictions = _each_told(predictions, add)
+        if output is not None:
+            count = write_predictions(output, predictions, ranked)
+            if not as_json:
+                terminal.print_text(f"Wrote {counted(count, 'prediction')} to {output}")
+        elif as_json:
+            deque(predictions, maxlen=0)
+        else:
+            while rows := [_row(each, ranked) for each in islice(predictions, ROWS_ALIGNED_TOGETHER)]:
+                terminal.print_table(None, rows)
 
 
-def _document(prediction: "Prediction") -> dict[str, object]:
-    if prediction.value is not None:
-        return {"input": prediction.input, "value": prediction.value}
-    return {"input": prediction.input, "label": prediction.label, "scores": prediction.scores}
+def _each_told(predictions: Iterable["Prediction"], add: Callable[[object], None]) -> Iterator["Prediction"]:
+    for each in predictions:
+        documents = {name: _document(answer) for name, answer in each.answers.items()}
+        add({"input": each.input, **({"targets": documents} if each.targets else documents[""])})
+        yield each
 
 
-def _answer(prediction: "Prediction", ranked: bool) -> str:
-    label, scores, value = prediction.label, prediction.scores, prediction.value
+def _document(answer: "Answer") -> dict[str, Any]:
+    return {"value": answer.value} if answer.scores is None else {"label": answer.label, "scores": answer.scores}
+
+
+def _row(prediction: "Prediction", ranked: bool) -> list[str]:
+    answers = prediction.answers.items()
+    return [prediction.input, *(f"{name}: " * bool(name) + _text(answer, ranked) for name, answer in answers)]
+
+
+def _text(answer: "Answer", ranked: bool) -> str:
+    label, scores, value = answer.label, answer.scores, answer.value
     if isinstance(value, dict):
         return "  ".join(f"{name} {number:.7g}" for name, number in value.items())
     if label is None or scores is None:

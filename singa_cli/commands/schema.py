@@ -2,8 +2,8 @@
 
 import click
 
-from singa_cli import terminal
-from singa_cli.options import plugin_option
+from singa_cli.commands._options import plugin_option
+from singa_cli.ui import terminal
 
 
 @click.command()
@@ -16,7 +16,7 @@ def command() -> None:
     Save it as singa.schema.json, and start each job with this line:
     # yaml-language-server: $schema=singa.schema.json
     """
-    from singa_cli import plugins
+    from singa_cli.job import plugins
     from singa_cli.job.schema import job_schema
 
     plugins.load_installed()

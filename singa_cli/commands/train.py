@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from singa.engine.errors import counted
-from singa_cli import startup, terminal
-from singa_cli.cluster.command import WorkersCommand, workers_option
-from singa_cli.options import device_option, json_option, plugin_option
+from singa.engine.text import counted, format_duration
+from singa_cli.commands import _startup
+from singa_cli.commands._options import device_option, json_option, plugin_option
+from singa_cli.commands._workers import WorkersCommand, workers_option
+from singa_cli.ui import terminal
 
 if TYPE_CHECKING:
-    from singa_cli.runs.training import TrainingResult
+    from singa_cli.actions.train import TrainingResult
 
 
 @click.command(cls=WorkersCommand)
@@ -36,13 +37,13 @@ def command(
 
     JOB is a YAML file, a shipped job's name or a run folder. KEY=VALUE changes one key, as in train.epochs=5.
     """
-    with startup.importing():
+    with _startup.importing():
         from dataclasses import asdict
 
-        from singa_cli.cluster.running import train_on_workers
-        from singa_cli.display import TrainingDisplay
-        from singa_cli.download_display import download_progress
+        from singa_cli.actions.workers import train_on_workers
         from singa_cli.job.loader import load_job
+        from singa_cli.ui.download_display import download_progress
+        from singa_cli.ui.training_display import TrainingDisplay
 
     loaded = load_job(job, overrides, device)
     with download_progress() as progress, TrainingDisplay() as display:
@@ -57,12 +58,12 @@ def command(
 
 
 def _print(result: "TrainingResult") -> None:
-    from singa_cli.display import format_metrics
+    from singa_cli.ui.training_display import format_metrics
 
     if result.metrics:
         terminal.print_text(f"{result.split}  {format_metrics(result.metrics)}")
     speed = f" at {result.samples_per_second:,.0f} samples/s" if result.step else ""
-    steps, seconds = counted(result.step, "step"), terminal.format_duration(result.seconds)
+    steps, seconds = counted(result.step, "step"), format_duration(result.seconds)
     terminal.print_text(f"{steps} in {seconds}{speed} on {result.device}")
     if result.snapshot is not None:
         terminal.print_text(f"snapshot {result.snapshot} (step {result.snapshot_step:,})")

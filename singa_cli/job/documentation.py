@@ -12,7 +12,7 @@ from typing import Any
 from singa.engine.parts import FAMILIES, Part, Spec
 from singa_cli.job.forms import Block, ListOf, Options, in_words, keys_of
 from singa_cli.job.spec import Job
-from singa_cli.job.writing import brief
+from singa_cli.job.writer import brief
 
 _FIRST_KINDS = ("model", "layer", "initializer", "optimizer", "schedule", "regularizer", "constraint", "loss", "metric")
 
@@ -29,7 +29,7 @@ class Key:
 
 def families() -> dict[str, type[Part]]:
     """In an order that does not depend on what was imported first."""
-    return {kind: FAMILIES[kind] for kind in (*_FIRST_KINDS, *sorted(FAMILIES))}
+    return {kind: FAMILIES[kind] for kind in (*_FIRST_KINDS, *sorted(FAMILIES)) if FAMILIES[kind].is_named_in_jobs}
 
 
 def members(family: type[Part]) -> dict[str, type[Part]]:

@@ -1,12 +1,13 @@
 """Finding a job's file: a path, a shipped job's name or a run folder."""
 
 import os
+from contextlib import suppress
 from importlib import resources
 from pathlib import Path
 
 from singa.engine.errors import UserError, suggest
+from singa.engine.text import shortened
 from singa_cli.job import limits
-from singa_cli.job.mistakes import shortened
 from singa_cli.job.nodes import Origin
 
 RUN_JOB = "job.yaml"
@@ -52,8 +53,9 @@ def is_run_job(file: Path) -> bool:
     """Whether a run wrote this file, as opposed to a user who gave a job the same name."""
     if file.name != RUN_JOB or not file.is_file():
         return False
-    with file.open("rb") as stream:
+    with suppress(OSError), file.open("rb") as stream:
         return RUN_JOB_HEADING.encode() in stream.readline(200) or file.with_name("last.safetensors").exists()
+    return False
 
 
 def _jobs_beside(path: Path, written: str) -> list[str]:
@@ -67,7 +69,7 @@ def origin_of(file: Path) -> Origin:
     """A pipe has no folder of its own, so its paths start at the working folder."""
     here = Path.cwd()
     label = file.relative_to(here) if file.is_relative_to(here) else file
-    return Origin(str(label), file.parent.resolve() if file.is_file() else here)
+    return Origin(str(label), file.parent.resolve() if file.is_file() else here, is_run_job=is_run_job(file))
 
 
 def read_bytes(file: Path, origin: Origin) -> bytes:

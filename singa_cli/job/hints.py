@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator
 
 from singa.engine.errors import suggest
 from singa.engine.parts import Part, Spec, loose
+from singa.engine.text import shortened
 from singa_cli.job import scalars
 from singa_cli.job.forms import Block, Family, ListOf, Options, keys_of, listed, pick
-from singa_cli.job.mistakes import shortened
 from singa_cli.job.nodes import Node, Scalar
 
 # What other trainers call our keys and parts, where the spelling is too far off for a "did you mean".

@@ -8,18 +8,17 @@ from typing import Any, TypeVar
 
 from singa.engine.errors import UserError, UserErrors
 from singa.engine.parts import Part
-from singa_cli import plugins
-from singa_cli.job import files, limits, syntax
-from singa_cli.job.converting import convert
+from singa_cli.job import files, limits, plugins, syntax
+from singa_cli.job.converter import convert
 from singa_cli.job.files import shipped_jobs
-from singa_cli.job.merging import merge
+from singa_cli.job.merge import merge
 from singa_cli.job.mistakes import Mistake, Mistakes, gathering
 from singa_cli.job.nodes import Entries, Node, Origin, Place, Scalar, find, is_null
 from singa_cli.job.overrides import read_override
-from singa_cli.job.reading import Budget, read_python, read_yaml
+from singa_cli.job.reader import Budget, read_python, read_yaml
 from singa_cli.job.scalars import absolute
 from singa_cli.job.spec import Job
-from singa_cli.job.writing import job_to_yaml
+from singa_cli.job.writer import job_to_yaml
 
 __all__ = ["LoadedJob", "job_to_yaml", "load_job", "load_part", "shipped_jobs"]
 
@@ -45,6 +44,15 @@ class LoadedJob:
             if located is error:
                 raise
             raise located from error
+
+    def is_typed_absolute(self, key: Sequence[str]) -> bool:
+        """Whether the user wrote an absolute path there. A run folder's job has them from singa."""
+        node = self.written
+        for step in key:
+            if not isinstance(node, Entries) or step not in node.entries:
+                return False
+            node = node.entries[step].value
+        return isinstance(node, Scalar) and Path(node.text).is_absolute() and not node.place.origin.is_run_job
 
     def _locate(self, error: UserError) -> UserError:
         if isinstance(error, UserErrors):

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from singa.engine.errors import Checks, KeyPath, UserError
+from singa.engine.text import shortened
 from singa_cli.job import limits
 from singa_cli.job.nodes import Place
-
-_LONGEST_QUOTE = 60
 
 
 class Mistake(UserError):
@@ -62,9 +61,3 @@ def _in_reading_order(errors: list[UserError]) -> list[UserError]:
 
 def dotted(key: KeyPath) -> str:
     return ".".join(shortened(str(step)) for step in key)
-
-
-def shortened(text: str) -> str:
-    """Users' text, cut to fit in one line of a message."""
-    cut = text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 3] + "..."
-    return cut.replace("\n", "\\n")

@@ -17,6 +17,7 @@ class Origin:
     folder: Path
     """Where its relative paths start."""
     is_argument: bool = False
+    is_run_job: bool = False
 
 
 class Place(NamedTuple):

@@ -3,9 +3,10 @@
 import re
 from pathlib import Path
 
-from singa_cli.job.mistakes import Mistake, Mistakes, shortened
+from singa.engine.text import shortened
+from singa_cli.job.mistakes import Mistake, Mistakes
 from singa_cli.job.nodes import Entries, Entry, Origin, Place, Scalar
-from singa_cli.job.reading import Budget, read_yaml
+from singa_cli.job.reader import Budget, read_yaml
 
 _BRACKETED_PLACE = re.compile(r"\[(-?[0-9]+)\]")
 _YAML_OPENERS = ("[", "{", '"', "'")

@@ -7,7 +7,7 @@ from pathlib import Path
 from singa.engine.parts import Part
 from singa_cli.job import documentation
 from singa_cli.job.documentation import Key, keys_with_help
-from singa_cli.job.writing import one_line
+from singa_cli.job.writer import one_line
 
 _INTRODUCTION = """\
 # Job reference

@@ -7,12 +7,12 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from singa.datasets.builtin import SETS, is_builtin
+from singa.datasets.sources.builtin import SETS, is_builtin
 from singa.engine.errors import suggest
 from singa.engine.parts import loose, spelt
+from singa.engine.text import shortened
 from singa_cli.job import syntax
 from singa_cli.job.forms import Block, Choice, Family, Flag, Nothing, Number, Options, Text, pick
-from singa_cli.job.mistakes import shortened
 from singa_cli.job.nodes import Scalar, is_null
 
 UNFIT: Any = object()

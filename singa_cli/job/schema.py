@@ -28,7 +28,7 @@ from singa_cli.job.forms import (
     pick,
 )
 from singa_cli.job.spec import Job
-from singa_cli.job.writing import brief
+from singa_cli.job.writer import brief
 
 Schema = dict[str, Any]
 

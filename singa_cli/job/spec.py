@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-import singa.engine.layers
+import singa.engine.nn.layers
 import singa.models  # noqa: F401
 from singa.datasets.spec import DataSpec
 from singa.engine.cluster.spec import ClusterSpec
@@ -12,10 +12,11 @@ from singa.engine.devices import parse_device
 from singa.engine.devices.base import Precision
 from singa.engine.devices.spec import GpuSpec
 from singa.engine.errors import UserError
-from singa.engine.losses import Loss
-from singa.engine.metrics import Metric
-from singa.engine.net import NetSpec
+from singa.engine.nn.losses import Loss
+from singa.engine.nn.metrics import Metric
+from singa.engine.nn.net import NetSpec
 from singa.engine.parts import Count, Positive, Spec
+from singa.engine.trainer.objectives import Objective
 from singa.engine.trainer.spec import EvaluationSpec, TrainSpec
 from singa.engine.updater.base import Optimizer
 from singa.engine.updater.optimizers import Sgd
@@ -37,7 +38,8 @@ class SnapshotSpec(Spec):
     every_epochs: Count = 1
     """Save at the end of every so many epochs."""
     best_metric: str | None = None
-    """Which validation figure picks the best snapshot: `loss`, or one of `metrics`. The default is the first metric."""
+    """Which validation figure picks the best snapshot: `loss`, or one of `metrics`. The default is the first metric,
+    or the loss where there are several targets."""
 
 
 class LogSpec(Spec):
@@ -61,11 +63,13 @@ class Job(Spec):
     net: NetSpec
     """What to train."""
     loss: Loss | None = None
-    """The default suits the targets."""
+    """The default suits the target. Of several targets, it serves those that it suits."""
     metrics: list[Metric] | None = None
     """The default is accuracy for classes, F1 and accuracy for several labels, and RMSE and MAE for values."""
     updater: Optimizer = Sgd()
     """The optimizer, with its schedule and groups."""
+    objectives: Annotated[list[Objective], Field(min_length=1)] | None = None
+    """What is minimised, and which tensors move to that end. The default is the sum of the targets' losses, for all."""
     train: TrainSpec = TrainSpec()
     """How long to train."""
     evaluation: EvaluationSpec = EvaluationSpec()

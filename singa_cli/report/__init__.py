@@ -1,34 +1,36 @@
 """`report.html`: one file that shows how a run went. It has no scripts, and loads nothing."""
 
-from singa.datasets.dataset import Dataset
+from singa.datasets.pipeline.dataset import Dataset
 from singa.engine.files import replacing
+from singa.engine.text import format_duration
 from singa.engine.trainer.evaluation import Evaluation
 from singa_cli.job.loader import job_to_yaml
 from singa_cli.report import classes, curves, samples, values
 from singa_cli.report.markup import Html, figure_text, metric_name, section, tag
 from singa_cli.report.style import STYLE
-from singa_cli.runs.folder import RunFolder
-from singa_cli.runs.log import read_log
-from singa_cli.runs.record import Record
-from singa_cli.terminal import format_duration
-from singa_cli.trained import Trained, reported_split
+from singa_cli.store.folder import RunFolder
+from singa_cli.store.log import read_log
+from singa_cli.store.metadata import RunMetadata
+from singa_cli.training.findings import JudgedTarget, judged_targets
+from singa_cli.training.trained_net import TrainedNet
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
 def write_report(
-    trained: Trained,
+    trained: TrainedNet,
     folder: RunFolder,
     dataset: Dataset,
     evaluation: Evaluation | None = None,
-    latest: Record | None = None,
+    latest: RunMetadata | None = None,
 ) -> None:
     """`evaluation` is the snapshot's on the reported split, and is computed if it is missing.
 
-    `latest` is the run's record at its end, where the snapshot is an earlier, better one.
+    `latest` is the run's metadata at its end, where the snapshot is an earlier, better one.
     """
-    split, data, run = reported_split(dataset), trained.record.preprocessing, latest or trained.record
+    split, data, run = dataset.reported, trained.metadata.preprocessing, latest or trained.metadata
     evaluation = evaluation or trained.evaluate(split)
+    judged = judged_targets(data, evaluation, split)
     name = folder.path.resolve().name
     head = [
         Html('<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'),
@@ -38,10 +40,9 @@ def write_report(
     ]
     page = [
         _heading(name, trained, run, split.name, len(split)),
-        _tiles(evaluation, split.name, run),
-        curves.section_of(read_log(folder.metrics), trained.record.step),
-        values.section_of(evaluation) if data.task == "regression" else classes.section_of(evaluation),
-        samples.mistakes_section(evaluation, split),
+        _tiles(evaluation, split.name, run, trained.setup.samples_per_step),
+        curves.section_of(read_log(folder.metrics), trained.metadata.step),
+        *(part for one in judged for part in _target_sections(one, dataset, len(data.targets) > 1)),
         samples.training_section(trained, dataset),
         section("Job", "With every default filled in.", tag("pre", job_to_yaml(trained.job), class_="card")),
         tag("footer", " · ".join(f"{key} {fact}" for key, fact in run.environment.items())),
@@ -51,23 +52,30 @@ def write_report(
         file.write(f"<!doctype html>\n{document}\n".encode())
 
 
-def _heading(name: str, trained: Trained, run: Record, split_name: str, count: int) -> Html:
+def _target_sections(judged: JudgedTarget, dataset: Dataset, is_named: bool) -> list[Html]:
+    of, findings = f": {judged.target.name}" * is_named, judged.findings
+    sections = [classes.section_of(judged, of)] if findings.class_counts is not None else []
+    sections += [values.section_of(judged.target.outputs, *findings.values, of)] if findings.values else []
+    return [*sections, samples.mistakes_section(judged, dataset, of)]
+
+
+def _heading(name: str, trained: TrainedNet, run: RunMetadata, split_name: str, count: int) -> Html:
     sizes = ", ".join(f"{size:,} {part}" for part, size in run.data.splits.items())
     return tag(
         "header",
         tag("p", "singa run", class_="brand"),
         tag("h1", name),
-        tag("p", tag("bdi", run.data.source), f": {sizes}"),
-        tag("p", f"{trained.path.name} (step {trained.record.step:,}), measured on {count:,} {split_name} samples"),
+        tag("p", tag("bdi", trained.job.data.source), f": {sizes}"),
+        tag("p", f"{trained.path.name} (step {trained.metadata.step:,}), measured on {count:,} {split_name} samples"),
     )
 
 
-def _tiles(evaluation: Evaluation, split_name: str, run: Record) -> Html:
+def _tiles(evaluation: Evaluation, split_name: str, run: RunMetadata, samples_per_step: int) -> Html:
     labels = sorted(evaluation.metrics, key=lambda label: label == "loss")
     tiles = [(figure_text(label, evaluation.metrics[label]), f"{split_name} {metric_name(label)}") for label in labels]
-    tiles.append((format_duration(run.standing.seconds), f"for {run.step:,} steps"))
-    if run.standing.training_seconds:
-        speed = run.step * evaluation.lesson.samples_per_step / run.standing.training_seconds
+    tiles.append((format_duration(run.state.seconds), f"for {run.step:,} steps"))
+    if run.state.training_seconds:
+        speed = run.step * samples_per_step / run.state.training_seconds
         tiles.append((f"{speed:,.0f}", f"samples/s on {run.environment['device']}"))
     cards = (tag("div", tag("strong", figure), caption, class_="card") for figure, caption in tiles)
     return tag("div", *cards, class_="tiles")

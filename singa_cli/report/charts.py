@@ -8,7 +8,8 @@ from typing import Self
 import numpy as np
 
 from singa.engine.arrays import Array
-from singa_cli.report.markup import Html, number_text, tag
+from singa.engine.text import number_text
+from singa_cli.report.markup import Html, tag
 
 WIDTH = 340
 _RIGHT, _TOP, _BOTTOM = 14, 8, 34

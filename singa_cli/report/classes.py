@@ -6,8 +6,8 @@ import numpy as np
 from PIL import Image
 
 from singa.engine.arrays import Array
-from singa.engine.trainer.evaluation import Evaluation
 from singa_cli.report.markup import Html, card, image, section, table, tag
+from singa_cli.training.findings import JudgedTarget
 
 MOST_CLASSES_IN_GRID = 16
 """Beyond this the counts would not be legible, and the matrix is a picture."""
@@ -19,17 +19,18 @@ MOST_PAIRS = 10
 _RIGHT, _WRONG = (37, 99, 235), (234, 88, 12)
 
 
-def section_of(evaluation: Evaluation) -> Html:
-    data, scores = evaluation.lesson.data, _scores_card(evaluation.per_class())
-    if data.task == "multi_label":
-        return section("Labels", "A label counts as given when its probability is above one half.", scores)
-    if len(data.outputs) <= MOST_CLASSES_IN_GRID:
-        confusion = [_grid(evaluation.confusion(), data.outputs)]
+def section_of(judged: JudgedTarget, of: str) -> Html:
+    """`of` follows the title."""
+    names, scores = judged.target.outputs, _scores_card(judged.per_class())
+    if judged.findings.classes is None:
+        return section(f"Labels{of}", "A label counts as given when its probability is above one half.", scores)
+    if len(names) <= MOST_CLASSES_IN_GRID:
+        confusion = [_grid(judged.confusion(), names)]
     else:
-        true, said = evaluation.true_classes().astype(np.int64), evaluation.outputs.argmax(axis=1)
-        confusion = [_heat_map(true, said, len(data.outputs)), _commonest_mistakes(true, said, data.outputs)]
+        true, said = judged.findings.classes
+        confusion = [_heat_map(true, said, len(names)), _commonest_mistakes(true, said, names)]
     note = "The matrix has a row for each true class, and a column for each predicted one. Mistakes are orange."
-    return section("Classes", note, tag("div", card("Confusion", *confusion), scores, class_="pair"))
+    return section(f"Classes{of}", note, tag("div", card("Confusion", *confusion), scores, class_="pair"))
 
 
 def _strengths(counts: Array) -> Array:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from singa.engine.arrays import Array
-from singa.engine.metrics import is_share
+from singa.engine.nn.metrics import is_share
 from singa_cli.report.charts import Axis, Chart
 from singa_cli.report.markup import Html, card, metric_name, section, tag
 

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Sequence
 
 from PIL import Image
 
-from singa.engine.metrics import is_share
+from singa.engine.nn.metrics import is_share
+from singa.engine.text import number_text
 
 # Control codes but tab and line feed, marks that reorder text, and lone surrogates, which UTF-8 cannot hold.
 _UNSHOWABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -60,13 +61,9 @@ def image(picture: Image.Image, alt: str, lossy: bool = False) -> Html:
 
 
 def metric_name(label: str) -> str:
-    return _METRIC_NAMES.get(label, label.replace("_", " "))
+    target, mark, name = label.rpartition("/")
+    return target + " " * bool(mark) + _METRIC_NAMES.get(name, name.replace("_", " "))
 
 
 def figure_text(label: str, figure: float) -> str:
     return f"{figure:.2%}" if is_share(label) else number_text(figure)
-
-
-def number_text(number: float, digits: int = 4) -> str:
-    """Large numbers keep all their whole digits, which read more easily than a power of ten."""
-    return f"{number:,.0f}" if 10**digits <= abs(number) < 1e12 else f"{number:.{digits}g}"

@@ -7,146 +7,125 @@ from pathlib import PurePath
 import numpy as np
 from PIL import Image
 
-from singa.datasets.batching import TrainingBatches
-from singa.datasets.dataset import Dataset
-from singa.datasets.split import Split
+from singa.datasets.inputs.base import Shown
+from singa.datasets.pipeline.batches import TrainingBatches
+from singa.datasets.pipeline.dataset import Dataset
+from singa.datasets.targets import Target
 from singa.engine.arrays import Array
 from singa.engine.devices.executable import Executable, Plan
 from singa.engine.devices.reference import ReferenceDevice
 from singa.engine.graph.core import Graph, Value
 from singa.engine.graph.ops.elementwise import assign
-from singa.engine.graph.ops.feeding import Blend
-from singa.engine.preprocessing import Preprocessing
-from singa.engine.trainer.evaluation import Evaluation
-from singa.engine.trainer.feed import Chunk
-from singa.engine.trainer.intake import Intake
-from singa.engine.trainer.predictor import scores
-from singa_cli.report.markup import Html, image, number_text, section, table, tag
-from singa_cli.trained import Trained
+from singa.engine.nn.ends import Batch
+from singa.engine.trainer.batch import BatchGraph
+from singa.engine.trainer.step import TrainingSetup
+from singa.engine.trainer.tables import Tables
+from singa_cli.report.markup import Html, image, section, table, tag
+from singa_cli.training.findings import JudgedTarget
+from singa_cli.training.trained_net import TrainedNet
 
 MOST_MISTAKES = 16
 MOST_TRAINING_SAMPLES = 16
-MOST_NAMES = 3
 THUMBNAIL_SIDE = 160
 LARGEST_LOSSLESS_SIDE = 64
 
+Cells = tuple[str, list[str]]
+"""A heading, and a cell for each sample."""
 
-def mistakes_section(evaluation: Evaluation, split: Split) -> Html:
-    data, wrong = evaluation.lesson.data, _wrong(evaluation)
+
+def mistakes_section(judged: JudgedTarget, dataset: Dataset, of: str) -> Html:
+    split, target, mask, title = dataset.reported, judged.target, judged.findings.wrong, f"Worst mistakes{of}"
+    wrong = np.arange(len(judged.indices)) if mask is None else np.flatnonzero(mask)
     if not len(wrong):
-        return section("Worst mistakes", f"There are none among the {len(split):,} {split.name} samples.")
-    worst = wrong[np.argsort(-evaluation.losses[wrong], kind="stable")[:MOST_MISTAKES]]
-    dense = evaluation.targets[worst] if data.task == "regression" else data.dense_targets(evaluation.targets[worst])
-    said = [_said(row, data) for row in scores(evaluation.outputs[worst], data)]
-    true = [_true(row, data) for row in dense]
-    names = [split.sample_name(index) for index in worst]
-    samples = np.stack([split.load(index) for index in worst])
-    total = f" of {len(wrong):,} wrong answers" * (data.task != "regression")
+        return section(title, f"There are none among the {len(judged.indices):,} {split.name} samples.")
+    worst = wrong[np.argsort(-judged.losses[wrong], kind="stable")[:MOST_MISTAKES]]
+    true, said = (
+        _true_texts(target, target.encode(judged.stored[worst])),
+        list(map(target.said_text, judged.decoded[worst])),
+    )
+    names, samples = list(map(split.sample_name, judged.indices[worst])), split.load(judged.indices[worst])
+    shown = [one.shown(one.cropped(samples[one.name])) for one in dataset.preprocessing.inputs]
+    total = f" of {len(wrong):,} wrong answers" * (mask is not None)
     note = f"The {len(worst)}{total} with the highest loss, on the {split.name} split."
-    if len(data.sample_shape) == 1:
-        columns = [("sample", list(map(_short, names))), ("true", true), ("predicted", said)]
-        return section("Worst mistakes", note, _rows(columns, samples, data))
-    (top, left), (height, width, _) = data.centre(), data.sample_shape
+    short = [PurePath(name).name for name in names]
+    if shown[0].pictures is None:
+        return section(title, note, _rows([("sample", short), ("true", true), ("predicted", said)], shown))
     captions = [
-        [tag("b", answer, title=answer), tag("i", guess, title=guess), tag("small", _short(name), title=name)]
-        for answer, guess, name in zip(true, said, names, strict=True)
+        [tag("b", answer, title=answer), tag("i", guess, title=guess), tag("small", brief, title=name)]
+        for answer, guess, brief, name in zip(true, said, short, names, strict=True)
     ]
-    gallery = _gallery(samples[:, top : top + height, left : left + width], captions, data)
-    return section("Worst mistakes", f"{note} The net's answer is in orange, below the true one.", gallery)
+    return section(title, f"{note} The net's answer is in orange, below the true one.", _gallery(shown, captions))
 
 
-def training_section(trained: Trained, dataset: Dataset) -> Html:
-    job, data, whole = trained.job, dataset.preprocessing, trained.lesson.samples_per_step
-    places = np.arange(min(whole, MOST_TRAINING_SAMPLES))
-    feed = TrainingBatches(dataset, job.data, job.seed, whole, places, resident_limit=0)
-    with closing(feed.chunks(0, 1, 1)) as chunks:
-        chunk = next(chunks)
-    scale, shift = data.scale_and_shift()
-    samples = (_first_batch(chunk, feed, data) - shift) / scale
-    targets = data.in_target_units(chunk.targets[0]) if data.task == "regression" else chunk.targets[0]
-    answers = [_true(row, data) for row in targets]
+def training_section(trained: TrainedNet, dataset: Dataset) -> Html:
+    job, data, setup = trained.job, dataset.preprocessing, trained.setup
+    places = np.arange(min(setup.samples_per_step, MOST_TRAINING_SAMPLES))
+    feed = TrainingBatches(dataset, job.data, job.seed, setup.samples_per_step, places, resident_limit=0)
+    inputs, rows = _first_batch(setup, feed, len(places))
+    shown = []
+    for one in data.inputs:
+        scale, shift = one.scale_and_shift()
+        # Undoing the normalisation leaves rounding errors, which would show where a value is 0.
+        shown.append(
+            one.shown(np.where(np.abs(inputs[one.name] - shift) < 1e-9, 0, (inputs[one.name] - shift) / scale))
+        )
+    answers = [
+        (
+            target.name if len(rows) > 1 else "target",
+            np.where(own["weight"][:, 0], _true_texts(target, own), "–").tolist(),
+        )
+        for target, own in zip(data.targets, rows, strict=True)
+    ]
     changes = ", ".join(augmentation.type_name.replace("_", " ") for augmentation in job.data.augment)
     note = f"From the first training batch, {f'after {changes}' if changes else 'which has no augmentation'}."
-    if len(data.sample_shape) == 1:
-        # Undoing the normalisation leaves rounding errors, which would show where a value is 0.
-        samples[np.abs(samples * scale) < 1e-9] = 0
-        return section("What the net sees", note, _rows([("target", answers)], samples, data))
-    captions = [[tag("b", answer, title=answer)] for answer in answers]
-    return section("What the net sees", note, _gallery(samples, captions, data))
+    if shown[0].pictures is None:
+        return section("What the net sees", note, _rows(answers, shown))
+    by_sample = zip(*(texts for _, texts in answers), strict=True)
+    captions = [[tag("b", text, title=text) for text in texts] for texts in by_sample]
+    return section("What the net sees", note, _gallery(shown, captions))
 
 
-def _first_batch(chunk: Chunk, feed: TrainingBatches, data: Preprocessing) -> Array:
-    """By the ops that training runs."""
+def _first_batch(setup: TrainingSetup, feed: TrainingBatches, count: int) -> tuple[Batch, list[Batch]]:
+    """The inputs, by the ops that training runs, and each target's rows."""
+    with closing(feed.chunks(0, 1, 1)) as chunks:
+        chunk = next(chunks)
     assert chunk.samples is not None
     graph = Graph()
-    intake = Intake(graph, data, len(chunk.samples), feed.border, "float32")
-    given = {intake.store: chunk.samples}
-
-    def first_row(rows: Array) -> Value:
-        value = Value(rows[0].shape, "int32" if rows.dtype.kind == "i" else "float32", persistent=True)
-        given[value] = rows[0]
-        return value
-
-    batch = intake.batch(first_row(chunk.placements))
-    if chunk.partners is not None and chunk.mixtures is not None:
-        mixed = [batch, intake.batch(first_row(chunk.partners)), first_row(chunk.mixtures)]
-        batch = graph.add(Blend(), mixed, [batch.like()]).output()
-    result = assign(graph, batch.stored("batch"), lambda x: x, batch)
-    executable = Executable(Plan(ReferenceDevice(double=True), {"batch": graph}))
+    batch = BatchGraph(graph, setup.inputs, setup.heads, feed, count, feed.samples_per_step, "float32")
+    results = {name: assign(graph, value.stored(name), lambda x: x, value) for name, value in batch.inputs.items()}
+    tables, contents = Tables(1, batch.fed, []), batch.contents(chunk)
+    executable = Executable(
+        Plan(ReferenceDevice(double=True), {"batch": tables.around(graph)}, also=tuple(tables.of.values()))
+    )
     executable.load_fixed({})
-    for value, array in given.items():
+    given: dict[Value, Array] = {tables.of[row]: content.reshape(1, *row.shape) for row, content in contents.items()}
+    for value, array in (given | {store: chunk.samples[name] for name, store in batch.stores.items()}).items():
         executable.write(value, array)
     executable.replay("batch")
-    return executable.read(result)
+    rows: list[Batch] = [{name: contents[value] for name, value in own.items()} for own in batch.targets]
+    return {name: executable.read(value) for name, value in results.items()}, rows
 
 
-def _wrong(evaluation: Evaluation) -> Array:
-    task, outputs = evaluation.lesson.data.task, evaluation.outputs
-    if task == "classification":
-        return np.flatnonzero(outputs.argmax(axis=1) != evaluation.true_classes())
-    if task == "multi_label":
-        return np.flatnonzero(((outputs > 0) != (evaluation.targets >= 0.5)).any(axis=1))
-    return np.arange(len(outputs))
+def _true_texts(target: Target, rows: Batch) -> list[str]:
+    return [target.true_text(dict(zip(rows, sample, strict=True))) for sample in zip(*rows.values(), strict=True)]
 
 
-def _true(row: Array, data: Preprocessing) -> str:
-    """A mixed or soft target shows its shares."""
-    if data.task == "regression":
-        return _few([number_text(value, 6) for value in row])
-    places = [place for place in np.argsort(-row, kind="stable") if row[place] >= 0.005]
-    return _few([data.outputs[place] + f" ({row[place]:.0%})" * bool(row[place] < 0.995) for place in places])
+def _cells(shown: Sequence[Shown]) -> list[Cells]:
+    return [column for one in shown for column in (one.cells or {}).items()]
 
 
-def _said(row: Array, data: Preprocessing) -> str:
-    if data.task == "regression":
-        return _true(row, data)
-    places = np.flatnonzero(row > 0.5) if data.task == "multi_label" else [row.argmax()]
-    return _few([f"{data.outputs[place]} ({row[place]:.0%})" for place in places])
-
-
-def _few(texts: Sequence[str]) -> str:
-    return ", ".join(texts[:MOST_NAMES]) + ", …" * (len(texts) > MOST_NAMES) or "no label"
-
-
-def _short(name: str) -> str:
-    return PurePath(name).name
-
-
-def _rows(leading: Sequence[tuple[str, list[str]]], samples: Array, data: Preprocessing) -> Html:
-    from singa_cli.report.rows import columns_of  # It loads the table reader, which runs on pictures can spare.
-
-    headings, columns = zip(*leading, *columns_of(samples, data).items(), strict=True)
+def _rows(leading: Sequence[Cells], shown: Sequence[Shown]) -> Html:
+    headings, columns = zip(*leading, *_cells(shown), strict=True)
     return tag("div", table(headings, zip(*columns, strict=True)), class_="card")
 
 
-def _gallery(samples: Array, captions: Sequence[Sequence[Html]], data: Preprocessing) -> Html:
-    if data.stored_type != "uint8":
-        low, high = data.recipe.get("range", (samples.min(), samples.max()))
-        samples = (samples - low) * (255 / ((high - low) or 1))
-    figures = (
-        tag("figure", _thumbnail(sample), tag("figcaption", *caption))
-        for sample, caption in zip(samples.round().clip(0, 255).astype(np.uint8), captions, strict=True)
-    )
+def _gallery(shown: Sequence[Shown], captions: Sequence[Sequence[Html]]) -> Html:
+    figures = []
+    for index, caption in enumerate(captions):
+        thumbnails = (_thumbnail(one.pictures[index]) for one in shown if one.pictures is not None)
+        facts = ", ".join(f"{heading} {cells[index]}" for heading, cells in _cells(shown))
+        further = [tag("small", facts, title=facts)] if facts else []
+        figures.append(tag("figure", *thumbnails, tag("figcaption", *caption, *further)))
     return tag("div", *figures, class_="gallery")
 
 

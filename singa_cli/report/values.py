@@ -1,29 +1,30 @@
 """Predicted against true values, for regression."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from singa.engine.arrays import Array
-from singa.engine.trainer.evaluation import Evaluation
+from singa.engine.text import number_text
 from singa_cli.report.charts import Axis, Chart
-from singa_cli.report.markup import Html, card, number_text, section, tag
+from singa_cli.report.markup import Html, card, section, tag
 
 MOST_DOTS = 1500
 MOST_VALUES = 9
 _HEIGHT = 260
 
 
-def section_of(evaluation: Evaluation) -> Html:
-    data = evaluation.lesson.data
-    said, true = data.in_target_units(evaluation.outputs), evaluation.targets.astype(np.float64)
-    cards = [_card(name, true[:, place], said[:, place]) for place, name in enumerate(data.outputs[:MOST_VALUES])]
+def section_of(names: Sequence[str], true: Array, said: Array, of: str) -> Html:
+    """`of` follows the title."""
+    cards = [_card(name, true[:, place], said[:, place]) for place, name in enumerate(names[:MOST_VALUES])]
     if len(cards) == 1:
         cards.append(_errors_card(true[:, 0], said[:, 0]))
     note = "A perfect net would put every dot on the dashed line."
     if len(true) > MOST_DOTS:
         note += f" The dots are {MOST_DOTS:,} of the {len(true):,} samples."
-    if len(data.outputs) > MOST_VALUES:
-        note += f" These are the first {MOST_VALUES} of {len(data.outputs):,} values."
-    return section("Predicted against true", note, tag("div", *cards, class_="charts"))
+    if len(names) > MOST_VALUES:
+        note += f" These are the first {MOST_VALUES} of {len(names):,} values."
+    return section(f"Predicted against true{of}", note, tag("div", *cards, class_="charts"))
 
 
 def _shown(count: int) -> Array:

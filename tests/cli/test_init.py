@@ -13,7 +13,7 @@ from support.shared import shared_path
 
 @pytest.fixture(autouse=True)
 def no_download(monkeypatch):
-    monkeypatch.setattr("singa_cli.pretrained.fetch_pretrained", lambda name: None)
+    monkeypatch.setattr("singa_cli.store.hub.fetch_pretrained", lambda name: None)
 
 
 def write_photos(root="pets", size=(48, 40), counts=(10, 10)):
@@ -43,7 +43,7 @@ def test_without_weights_photos_get_a_net_that_learns_from_scratch(singa, monkey
     def offline(name):
         raise RunError("There is no network.\nTry later.")
 
-    monkeypatch.setattr("singa_cli.pretrained.fetch_pretrained", offline)
+    monkeypatch.setattr("singa_cli.store.hub.fetch_pretrained", offline)
     write_photos(size=(16, 16))
     assert any("no pretrained weights" in note and "no network" in note for note in singa("init", "pets")["notes"])
     assert load_job("pets.yaml").job.net.weights is None

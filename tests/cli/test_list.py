@@ -19,7 +19,8 @@ def listed(capsys):
 
 def test_everything_is_listed(listed):
     names = {kind: {item["name"] for item in items} for kind, items in listed("--json").items()}
-    assert {kind: names[kind] for kind in FAMILIES} == {kind: set(part.members) for kind, part in FAMILIES.items()}
+    families = {kind: set(part.members) for kind, part in FAMILIES.items() if part.is_named_in_jobs}
+    assert {kind: names[kind] for kind in families} == families
     assert names["job"] == set(shipped_jobs())
     assert "cifar10" in names["dataset"]
     assert set().union(*names.values()) <= set(listed().replace(",", " ").split())

@@ -15,12 +15,14 @@ import pytest
 from rich.live import Live
 
 from singa.engine.errors import RunError, UserError, UserErrors
+from singa.engine.text import format_bytes, format_count, format_duration
 from singa.engine.updater.schedules import Clock
-from singa_cli import __version__, display, terminal
+from singa_cli import __version__
 from singa_cli.commands import devices
+from singa_cli.commands._options import device_option
 from singa_cli.main import main
-from singa_cli.options import device_option
-from singa_cli.runs.events import Progressed, Started
+from singa_cli.training.events import Progressed, Started
+from singa_cli.ui import terminal, training_display
 from support.training import write_job, write_pictures
 
 
@@ -67,8 +69,8 @@ def test_training_into_a_log_needs_no_rich_and_leaves_the_collector_on(tmp_path)
 def test_training_on_a_terminal_draws_a_bar(monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(sys, "stderr", screen := Screen())
-    monkeypatch.setattr(display, "SECONDS_BETWEEN_FRAMES", 0)
-    with display.TrainingDisplay() as show:
+    monkeypatch.setattr(training_display, "SECONDS_BETWEEN_FRAMES", 0)
+    with training_display.TrainingDisplay() as show:
         show(Started(Path("run"), "cpu", "float32", 10, 80, 0, Clock(10, 40)))
         show(Progressed(15, {"loss": 0.5}, 0.1, 1200, 65, 0, ends_epoch=False))
     assert all(words in screen.getvalue() for words in ("epoch 2/4", "━", "38%  1m 05s left", "1,200 samples/s"))
@@ -199,6 +201,6 @@ def test_formats():
     counts = {0: "0", 950: "950", 12_345: "12.3 k", 999_999: "1.00 M", 25_557_032: "25.6 M"}
     sizes = {512: "512 B", 1536: "1.50 KiB", 163 * 2**20: "163 MiB"}
     times = {0.34: "340 ms", 12.34: "12.3 s", 59.99: "1m 00s", 245: "4m 05s", 7620: "2h 07m", 273_600: "3d 04h"}
-    assert {count: terminal.format_count(count) for count in counts} == counts
-    assert {size: terminal.format_bytes(size) for size in sizes} == sizes
-    assert {time: terminal.format_duration(time) for time in times} == times
+    assert {count: format_count(count) for count in counts} == counts
+    assert {size: format_bytes(size) for size in sizes} == sizes
+    assert {time: format_duration(time) for time in times} == times

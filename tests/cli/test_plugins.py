@@ -5,7 +5,8 @@ import pytest
 
 from singa.engine.errors import UserError
 from singa.engine.updater.schedules import Schedule
-from singa_cli import api, plugins
+from singa_cli import api
+from singa_cli.job import plugins
 from singa_cli.job.loader import load_job
 from singa_cli.main import main
 

@@ -7,9 +7,9 @@ from cluster import mock_nccl
 from gpu import mock_cuda
 
 from singa.engine.errors import SingaError
-from singa_cli.benchmarking import choose_subject, run_benchmark
+from singa_cli.actions.benchmark import choose_subject, run_benchmark
+from singa_cli.actions.train import train
 from singa_cli.job.loader import load_job
-from singa_cli.runs.training import train
 
 CONVOLUTION = {"type": "conv", "name": "conv1", "filters": 6, "padding": 1, "bias": False}
 HEAD = ["relu", "max_pool", "flatten", {"type": "dense", "name": "hidden", "units": 21}, "relu"]

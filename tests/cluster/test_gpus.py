@@ -12,7 +12,7 @@ from singa.engine.cluster.workers import ALONE
 from singa.engine.devices.executable import Executable, Plan
 from singa.engine.graph.core import Graph, Value
 from singa.engine.graph.ops.elementwise import assign, elementwise
-from singa_cli.cluster.running import run_on_workers
+from singa_cli.actions.workers import run_on_workers
 from support.devices import device_or_skip
 from support.training import last_tensors, write_pictures
 

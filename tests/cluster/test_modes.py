@@ -8,9 +8,9 @@ import pytest
 from cluster.scenarios import LINEAR, MODES, WITH_NORM, download, job, run_each
 
 from singa.engine.cluster.workers import ALONE
-from singa_cli.cluster.running import run_on_workers
-from singa_cli.evaluating import evaluate
-from singa_cli.runs.log import read_log
+from singa_cli.actions.evaluate import evaluate
+from singa_cli.actions.workers import run_on_workers
+from singa_cli.store.log import read_log
 from support.training import assert_same_bits, last_tensors, write_pictures
 
 EVERYTHING = {

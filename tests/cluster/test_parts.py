@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from cluster.scenarios import MODES, WITH_NORM, job
 
-from singa.datasets.synthetic import RandomBatches, plain_preprocessing
+from singa.datasets.pipeline.synthetic import RandomBatches
 from singa.engine.cluster.exchange import into_buckets
 from singa.engine.cluster.sparse import take_entries
 from singa.engine.cluster.transfers import Receive, Send, Sparsity
@@ -20,7 +20,8 @@ from singa.engine.graph.ops.convolution import ConvolutionGradient
 from singa.engine.trainer.step import Stage
 from singa_cli.cluster import launchers
 from singa_cli.job.loader import load_job
-from singa_cli.preparation import device_for, prepare_feed
+from singa_cli.training.compiled_job import compile_feed, device_for
+from support.data import plain_data
 from support.training import singa, write_job, write_pictures
 
 
@@ -46,9 +47,9 @@ def test_buckets_close_as_singas_do():
 @pytest.mark.parametrize("mode", ["plain", "half", "sparse_topk"])
 def test_buckets_travel_during_the_backward_pass(tmp_path, mode):
     settings = load_job(job(tmp_path, WITH_NORM, cluster=MODES[mode] | {"bucket_size": 50})).job
-    data = plain_preprocessing((8, 8, 3), "classification", ("a", "b"))
-    prepared = prepare_feed(settings, data, 11, RandomBatches(data, 6), device_for(settings), pretend(0, 2))
-    ops = [node.op for node in prepared.plan.graphs[Stage(0, True)].nodes]
+    data = plain_data((8, 8, 3), "classification", ("a", "b"))
+    compiled = compile_feed(settings, data, 11, RandomBatches(data, 6), device_for(settings), pretend(0, 2))
+    ops = [node.op for node in compiled.plan.graphs[Stage(0, True)].nodes]
     last = max(place for place, op in enumerate(ops) if isinstance(op, ConvolutionGradient))
     early = [op for op in ops[:last] if isinstance(op, Send | Receive) and op.transfer.overlaps]
     assert len(early) >= 2 and all(isinstance(op, Send) for op in early)

@@ -9,10 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from singa.datasets.arrays import archive
-from singa.datasets.dataset import open_dataset
+from singa.datasets.pipeline.dataset import open_dataset
+from singa.datasets.sources.arrays import archive
 from singa.datasets.spec import DataSpec
 from singa.engine.errors import UserError
+from support.data import everything, only
 
 X = np.arange(8.0).reshape(4, 2)
 Y = np.array([0, 1, 1, 0])
@@ -44,7 +45,7 @@ def read(tmp_path):
 )
 def test_pictures_end_with_channels_last(read, shape, layout, axes):
     x = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
-    (batch,) = read({"layout": layout}, x=x, y=Y).train.batches(4)
+    batch = everything(read({"layout": layout}, x=x, y=Y).train)
     assert batch.dtype == np.uint8
     assert np.array_equal(batch, x.transpose(axes))
 
@@ -53,7 +54,7 @@ def test_pictures_end_with_channels_last(read, shape, layout, axes):
 @pytest.mark.parametrize(("shape", "stored"), [((4,), (1,)), ((4, 6), (6,)), ((4, 2, 3), (2, 3, 1))])
 def test_any_number_type_and_memory_order_is_read(read, dtype, shape, stored):
     x = np.asfortranarray(np.random.default_rng(0).integers(0, 3, shape).astype(dtype))
-    (batch,) = read(x=x, y=Y).train.batches(4)
+    batch = everything(read(x=x, y=Y).train)
     assert batch.dtype == np.float32
     assert np.array_equal(batch, x.reshape(4, *stored))
 
@@ -62,7 +63,7 @@ def test_keras_names_and_compression(tmp_path):
     with (tmp_path / "no-ending").open("wb") as file:
         np.savez_compressed(file, X_train=X, y_train=Y[:, None], X_test=X[:1], y_test=[[1]])
     data = opened(tmp_path / "no-ending")
-    assert (data.train.targets.tolist(), data.test.targets.tolist()) == (Y.tolist(), [1])
+    assert (only(data.train.targets).tolist(), only(data.test.targets).tolist()) == (Y.tolist(), [1])
     assert data.test.sample_name(0).endswith("no-ending:X_test:0")
 
 
@@ -86,9 +87,9 @@ def test_keras_names_and_compression(tmp_path):
 )
 def test_targets_are_understood(read, y, keys, task, outputs, targets):
     data = read(keys, x=X, y=y)
-    assert (data.preprocessing.task, data.preprocessing.outputs) == (task, tuple(outputs))
-    assert np.array_equal(data.train.targets, targets)
-    assert data.train.targets.dtype == (np.int32 if targets.ndim == 1 else np.float32)
+    assert (data.preprocessing.targets[0].task, data.preprocessing.targets[0].outputs) == (task, tuple(outputs))
+    assert np.array_equal(only(data.train.targets), targets)
+    assert only(data.train.targets).dtype == (np.int32 if targets.ndim == 1 else np.float32)
 
 
 @pytest.mark.parametrize(
@@ -176,15 +177,15 @@ def test_damage_gives_an_error_or_the_right_data(tmp_path_factory, write, place,
         split = opened(path).train
     except UserError:
         return
-    assert np.array_equal(next(split.batches(4)), X)
-    assert np.array_equal(split.targets, Y)
+    assert np.array_equal(everything(split), X)
+    assert np.array_equal(only(split.targets), Y)
 
 
 def test_a_large_stored_array_is_read_in_threads_and_checked(tmp_path, monkeypatch):
     monkeypatch.setattr(archive, "THREAD_PIECE_BYTES", 100)
     path, x = tmp_path / "large.npz", np.random.default_rng(0).random((4, 333), np.float32)
     np.savez(path, y=Y, x=x)
-    assert np.array_equal(next(opened(path).train.batches(4)), x)
+    assert np.array_equal(everything(opened(path).train), x)
 
     content = bytearray(path.read_bytes())
     content[content.index(x[-1].tobytes())] ^= 1

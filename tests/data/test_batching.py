@@ -9,14 +9,16 @@ from PIL import Image, ImageOps
 from pydantic import ValidationError
 
 from singa.datasets.augment import Augmentation, effects
-from singa.datasets.batching import TrainingBatches
-from singa.datasets.dataset import open_dataset
-from singa.datasets.examples import Samples
+from singa.datasets.pipeline.batches import TrainingBatches
+from singa.datasets.pipeline.dataset import open_dataset
 from singa.datasets.prefetch import ITEMS_AHEAD
+from singa.datasets.samples import Samples
 from singa.datasets.spec import DataSpec
 from singa.engine.devices.reference.feeding import gather
 from singa.engine.errors import RunError, UserError
 from singa.engine.graph.ops.feeding import Placement
+from singa.engine.trainer.heads import Head
+from support.data import only
 
 COUNT, BATCH = 33, 8
 PICTURES = np.random.default_rng(0).integers(1, 256, (COUNT, 8, 10, 3), np.uint8)
@@ -32,9 +34,10 @@ def feed(tmp_path):
         spec = DataSpec(source=str(tmp_path / "data.npz"), **{"validation": "none"} | keys)
         data = open_dataset(spec, seed)
         if wrap:
-            data = dataclasses.replace(data, train=dataclasses.replace(data.train, samples=wrap))
+            data = dataclasses.replace(data, train=dataclasses.replace(data.train, samples={"x": wrap}))
         batches = TrainingBatches(data, spec, seed, batch, np.array(places), limit)
-        batches.shape = data.preprocessing.sample_shape
+        batches.shape = data.preprocessing.inputs[0].sample_shape
+        batches.target = data.preprocessing.targets[0]
         return batches
 
     return feed
@@ -47,22 +50,39 @@ def pixels(batches, store, placements):
     return taken
 
 
+def dense(rows, classes):
+    """What a target's rows stand for."""
+    if "expected" in rows:
+        return rows["expected"]
+    marks, share = {name: rows[name] == np.arange(classes) for name in rows}, rows.get("share", 0)
+    return marks["class"] * (1 - share) + marks.get("other", 0) * share
+
+
+def own_targets(batches, chunk, step):
+    whole, mixes, target = only(chunk.targets)[step], chunk.mixes, batches.target
+    partners = (whole[mixes.places[step]], mixes.shares[step]) if mixes else ()
+    return dense(Head(target, target.usual_loss(), []).rows(whole[chunk.places], 1, *partners), len(target.outputs))
+
+
 def run(batches, first=0, stop=8, most=3):
-    """The pictures, targets and target totals of each step."""
+    """The pictures and targets of each step, and the whole batch's stored targets."""
     steps = []
     for chunk in batches.chunks(first, stop, most):
-        assert chunk.first_step == first + len(steps)
-        assert (chunk.placements.dtype, chunk.targets.dtype) == (np.int32, np.float32)
-        store = batches.resident if chunk.samples is None else chunk.samples
-        assert chunk.samples is None or len(store) <= chunk.steps * batches.samples_per_step
-        for step in range(chunk.steps):
-            batch = pixels(batches, store, chunk.placements[step])
+        assert chunk.steps.start == first + len(steps)
+        assert only(chunk.placements).dtype == np.int32
+        store = only(chunk.samples or batches.resident)
+        assert chunk.samples is None or len(store) <= len(chunk.steps) * batches.samples_per_step
+        for step in range(len(chunk.steps)):
+            batch = pixels(batches, store, only(chunk.placements)[step])
             if batches.mixes:
-                partners = pixels(batches, store, chunk.partners[step])
-                for picture, partner, (share, *edges) in zip(batch, partners, chunk.mixtures[step], strict=True):
+                partners, mixtures = (
+                    pixels(batches, store, only(chunk.mixes.placements)[step]),
+                    only(chunk.mixes.mixtures),
+                )
+                for picture, partner, (share, *edges) in zip(batch, partners, mixtures[step], strict=True):
                     top, bottom, left, right = map(int, edges)
                     picture[top:bottom, left:right] += share * (partner - picture)[top:bottom, left:right]
-            steps.append((batch, chunk.targets[step], chunk.target_totals[step]))
+            steps.append((batch, own_targets(batches, chunk, step), only(chunk.targets)[step]))
     return [np.array(column) for column in zip(*steps, strict=True)]
 
 
@@ -80,7 +100,7 @@ def test_an_epoch_visits_samples_once_and_drops_the_rest(feed):
     assert len(set(numbers[:32])) == len(set(numbers[32:])) == 32
     assert not np.array_equal(numbers[:32], numbers[32:])
     assert not np.array_equal(seen(feed(seed=1))[1], numbers)
-    assert [chunk.steps for chunk in batches.chunks(2, 9, 3)] == [2, 3, 1, 1]
+    assert [len(chunk.steps) for chunk in batches.chunks(2, 9, 3)] == [2, 3, 1, 1]
 
 
 def test_without_shuffling_the_files_order_holds(feed):
@@ -99,7 +119,7 @@ def test_validation_samples_are_never_trained_on(feed, tmp_path, limit):
 @pytest.mark.parametrize("augment", [[], [*PLACING, "mixup", "cutmix"], EVERYTHING], ids=["plain", "device", "host"])
 def test_steps_do_not_depend_on_chunks_resuming_workers_or_residence(feed, augment):
     pictures, targets, totals = whole = run(feed(augment=augment))
-    assert totals == pytest.approx(targets.sum(axis=1), abs=1e-6)
+    assert np.eye(COUNT)[totals].sum(axis=1) == pytest.approx(targets.sum(axis=1), abs=1e-6)
     for other, steps in [
         (run(feed(augment=augment), most=1), slice(None)),
         (run(feed(augment=augment, limit=0), most=100), slice(None)),
@@ -147,7 +167,7 @@ def test_a_failure_in_a_thread_reaches_the_trainer(feed):
 
 
 def test_residence_needs_room_and_no_host_augmentation(feed):
-    assert feed(limit=PICTURES.nbytes, augment=PLACING).resident.shape == PICTURES.shape
+    assert only(feed(limit=PICTURES.nbytes, augment=PLACING).resident).shape == PICTURES.shape
     assert feed(limit=PICTURES.nbytes - 1).resident is None
     assert feed(augment=["rotation"]).resident is None
 
@@ -217,10 +237,11 @@ def test_targets_are_mixed_as_the_pixels_are(feed, augment):
 def test_mixup_suits_rows_of_numbers_and_regression(feed):
     batches = feed(x=OWN_CLASSES + 0.5, y=OWN_CLASSES + 0.5, normalize="none", augment=["mixup"])
     chunk = next(batches.chunks(0, 4, 4))
-    own, partners = (batches.resident[table[..., Placement.INDEX]] for table in (chunk.placements, chunk.partners))
-    assert (chunk.mixtures[..., 1:] == [0, 1, 0, 1]).all()
-    assert chunk.targets == pytest.approx(own + chunk.mixtures[..., :1] * (partners - own), abs=1e-4)
-    assert chunk.target_totals == pytest.approx(chunk.targets.sum(axis=1))
+    tables, mixtures = (chunk.placements, chunk.mixes.placements), only(chunk.mixes.mixtures)
+    own, partners = (only(batches.resident)[only(table)[..., Placement.INDEX]] for table in tables)
+    assert (mixtures[..., 1:] == [0, 1, 0, 1]).all()
+    targets = np.array([own_targets(batches, chunk, step) for step in range(4)])
+    assert targets == pytest.approx(own + mixtures[..., :1] * (partners - own), abs=1e-4)
 
 
 @pytest.mark.parametrize("name", Augmentation.members)

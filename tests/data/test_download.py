@@ -18,12 +18,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from singa.datasets.builtin import SETS, cache, fetching, formats, unpacking
-from singa.datasets.builtin.catalogue import Download, Member
-from singa.datasets.dataset import open_dataset
+from singa.datasets.pipeline.dataset import open_dataset
+from singa.datasets.sources.builtin import SETS, archives, cache, formats
+from singa.datasets.sources.builtin import mirrors as mirrors_module
+from singa.datasets.sources.builtin.catalogue import Download, Member
 from singa.datasets.spec import DataSpec
 from singa.engine.errors import RunError, UserError
 from singa_cli.main import main
+from support.data import everything, only
 from support.shared import shared_path
 
 RANDOM = np.random.default_rng(0)
@@ -129,7 +131,7 @@ def small_sets(home, monkeypatch):
 
 @pytest.fixture
 def server(small_sets, monkeypatch):
-    monkeypatch.setattr(fetching, "RETRIES", fetching.RETRIES.new(backoff_factor=0))
+    monkeypatch.setattr(mirrors_module, "RETRIES", mirrors_module.RETRIES.new(backoff_factor=0))
     monkeypatch.setenv("no_proxy", "*")
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Mirror) as server:
         server.requests, server.closing = [], threading.Event()
@@ -148,9 +150,9 @@ def server(small_sets, monkeypatch):
 
 def assert_right(name="mnist"):
     data = open_dataset(DataSpec(source=name), 0)
-    pictures = np.concatenate([*data.train.batches(50), *data.test.batches(50)])
+    pictures = np.concatenate([everything(data.train), everything(data.test)])
     assert np.array_equal(pictures, PICTURES[..., None] if name == "mnist" else COLOURED.transpose(0, 2, 3, 1))
-    assert np.array_equal([*data.train.targets, *data.test.targets], LABELS)
+    assert np.array_equal([*only(data.train.targets), *only(data.test.targets)], LABELS)
 
 
 def stored_files(home):
@@ -205,7 +207,7 @@ def test_a_proxy_is_used_with_its_login(server, monkeypatch):
 
 
 def test_silence_times_out(server, monkeypatch):
-    monkeypatch.setattr(fetching, "SILENCE_SECONDS", 0.05)
+    monkeypatch.setattr(mirrors_module, "SILENCE_SECONDS", 0.05)
     server.use("silent")
     with pytest.raises(RunError, match="was silent"):
         cache.install(SETS["mnist"])
@@ -241,7 +243,7 @@ def test_a_damaged_cache_is_mended(server, home, damage, caplog):
 def test_a_bad_setting_is_not_taken_for_a_damaged_cache(server, monkeypatch, caplog):
     server.use("good")
     assert_right()
-    monkeypatch.setattr("singa.datasets.arrays.archive.THREAD_PIECE_BYTES", 1000)
+    monkeypatch.setattr("singa.datasets.sources.arrays.archive.THREAD_PIECE_BYTES", 1000)
     monkeypatch.setenv("SINGA_THREADS", "many")
     with pytest.raises(UserError, match="SINGA_THREADS is 'many'"):
         assert_right()
@@ -251,7 +253,8 @@ def test_a_bad_setting_is_not_taken_for_a_damaged_cache(server, monkeypatch, cap
 def test_only_one_of_several_processes_downloads(server):
     server.use("good")
     code = (
-        "import sys; from singa.datasets.builtin.catalogue import *; from singa.datasets.builtin.cache import install;"
+        "import sys; from singa.datasets.sources.builtin.catalogue import *;"
+        "from singa.datasets.sources.builtin.cache import install;"
         f"print(flush=True); sys.stdin.read(); print(install({SETS['mnist']!r}))"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
@@ -356,7 +359,7 @@ def test_no_member_of_an_archive_is_written_anywhere(small_sets, home, tmp_path)
 @pytest.mark.parametrize("kind", [tarfile.REGTYPE, tarfile.GNUTYPE_LONGNAME, tarfile.XHDTYPE])
 def test_an_oversized_member_is_refused_from_its_header(small_sets, tmp_path, kind):
     entry = tarfile.TarInfo("anything")
-    entry.size, entry.type = unpacking.MOST_BYTES + 1, kind
+    entry.size, entry.type = archives.MOST_BYTES + 1, kind
     write(tmp_path, {"big.tar.gz": gzip.compress(entry.tobuf() + bytes(1024))})
     with pytest.raises(UserError, match=r"past the limit|too long"):
         cache.install(SETS["cifar10"], copy=tmp_path / "big.tar.gz")
@@ -366,18 +369,20 @@ def test_an_oversized_member_is_refused_from_its_header(small_sets, tmp_path, ki
 def test_the_real_mnist(home):
     cache.install(SETS["mnist"], copy=shared_path("data/mnist"))
     data = open_dataset(DataSpec(source="mnist"), 0)
-    assert (len(data.train), data.train.targets[:5].tolist()) == (60_000, [5, 0, 4, 1, 9])
-    assert data.preprocessing.mean + data.preprocessing.std == pytest.approx((0.1307, 0.3081), abs=1e-4)
+    assert (len(data.train), only(data.train.targets)[:5].tolist()) == (60_000, [5, 0, 4, 1, 9])
+    assert data.preprocessing.inputs[0].mean + data.preprocessing.inputs[0].std == pytest.approx(
+        (0.1307, 0.3081), abs=1e-4
+    )
 
 
 @pytest.mark.real_data
 def test_the_real_cifar10_in_a_repacked_archive(home):
     cache.install(SETS["cifar10"], copy=shared_path("data/cifar10"))
     data = open_dataset(DataSpec(source="cifar10"), 0)
-    assert data.train.targets[:10].tolist() == [6, 9, 9, 4, 1, 1, 2, 7, 8, 3]
-    assert data.test.targets[:10].tolist() == [3, 8, 8, 0, 6, 6, 1, 6, 3, 1]
-    assert data.preprocessing.mean == pytest.approx((0.4914, 0.4822, 0.4465), abs=1e-4)
-    assert data.preprocessing.std == pytest.approx((0.2470, 0.2435, 0.2616), abs=1e-4)
+    assert only(data.train.targets)[:10].tolist() == [6, 9, 9, 4, 1, 1, 2, 7, 8, 3]
+    assert only(data.test.targets)[:10].tolist() == [3, 8, 8, 0, 6, 6, 1, 6, 3, 1]
+    assert data.preprocessing.inputs[0].mean == pytest.approx((0.4914, 0.4822, 0.4465), abs=1e-4)
+    assert data.preprocessing.inputs[0].std == pytest.approx((0.2470, 0.2435, 0.2616), abs=1e-4)
 
 
 @pytest.mark.real_data

@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from singa.datasets.dataset import open_dataset
+from singa.datasets.pipeline.dataset import open_dataset
 from singa.datasets.spec import DataSpec
+from support.data import everything, only
 
 FIXTURES = Path(__file__).parent / "format-1"
 """What `singa pack` made of the arrays below. Never write these files anew."""
@@ -29,6 +30,6 @@ PACKED = {
 def test_format_1_opens_whole(name):
     samples, task, outputs, targets = PACKED[name]
     data = open_dataset(DataSpec(source=str(FIXTURES / f"{name}.bin"), validation="none"), seed=0)
-    np.testing.assert_array_equal(next(data.train.batches(10)), samples, strict=True)
-    assert (data.preprocessing.task, data.preprocessing.outputs) == (task, outputs)
-    assert data.train.targets.tolist() == targets
+    np.testing.assert_array_equal(everything(data.train), samples, strict=True)
+    assert (data.preprocessing.targets[0].task, data.preprocessing.targets[0].outputs) == (task, outputs)
+    assert only(data.train.targets).tolist() == targets

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from singa.engine.initializers import Blank, Identity, Initializer
+from singa.engine.nn.initializers import Blank, Identity, Initializer
 from singa.engine.randomness import generator
 
 SHAPE, FAN_IN, FAN_OUT = (96, 3, 4, 4), 48, 1536

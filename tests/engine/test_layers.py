@@ -5,7 +5,7 @@ import pytest
 
 import singa_cli.job.spec  # noqa: F401
 from singa.engine.devices.reference import ReferenceDevice
-from singa.engine.layers.base import Layer
+from singa.engine.nn.layers.base import Layer
 from support.compare import Compiled, assert_close, assert_matches_finite_differences, assert_matches_reference
 from support.nets import example_layers, layers_case
 

@@ -3,15 +3,15 @@ import pytest
 from singa.engine.arrays import channels_last
 from singa.engine.errors import UserError
 from singa.engine.graph.core import Graph, Value
-from singa.engine.layers.scope import Training
-from singa.engine.net import Model, NetSpec, add_net
+from singa.engine.nn.layers.scope import Training
+from singa.engine.nn.net import Model, NetSpec, add_net
 from singa_cli.job.spec import Job  # noqa: F401
 
 
 def build(net, shape=(3, 8, 8), classes=10, batch=2):
     spec = NetSpec.model_validate(net)
     training = Training(0, Value((2,), "int32"), spec.freeze)
-    return add_net(Graph(), spec, Value((batch, *channels_last(shape))), classes, training)
+    return add_net(Graph(), spec, {"x": Value((batch, *channels_last(shape)))}, [classes], training)
 
 
 def count(net):
@@ -49,7 +49,7 @@ def test_parameter_count_is_the_published_one(model, shape, classes, expected):
 @pytest.mark.parametrize("name", Model.members)
 def test_model_takes_its_usual_input(name):
     model = Model.member(name)
-    assert build({"model": name}, model.usual_input, model.usual_classes).output.shape == (2, model.usual_classes)
+    assert build({"model": name}, model.usual_input, model.usual_classes).outputs[0].shape == (2, model.usual_classes)
 
 
 def test_names_nest_and_never_collide():

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from singa.datasets.synthetic import RandomBatches, plain_preprocessing
+from singa.datasets.pipeline.synthetic import RandomBatches
 from singa.engine.devices.reference import ReferenceDevice
 from singa.engine.graph.core import Node, Value
 from singa.engine.graph.expression import operand
@@ -17,14 +17,15 @@ from singa.engine.graph.pooled_norm import fuse_pooled_norms
 from singa.engine.graph.schedule import prune, run_early
 from singa.engine.trainer.step import Stage
 from singa_cli.job.loader import load_job
-from singa_cli.preparation import prepare_feed
+from singa_cli.training.compiled_job import compile_feed
+from support.data import plain_data
 
 FIRST = Stage(0, True)
 
 
-def prepared(job, *overrides):
-    data = plain_preprocessing((32, 32, 3), "classification", tuple("0123456789"))
-    return prepare_feed(load_job(job, overrides).job, data, 4, RandomBatches(data, 4), ReferenceDevice())
+def compiled(job, *overrides):
+    data = plain_data((32, 32, 3), "classification", tuple("0123456789"))
+    return compile_feed(load_job(job, overrides).job, data, 4, RandomBatches(data, 4), ReferenceDevice())
 
 
 def ops(graph):
@@ -33,7 +34,7 @@ def ops(graph):
 
 @pytest.fixture(scope="module")
 def resnet():
-    return prepared("cifar10-resnet18")
+    return compiled("cifar10-resnet18")
 
 
 def test_activations_and_sums_of_a_resnet_are_all_fused(resnet):
@@ -46,13 +47,13 @@ def test_activations_and_sums_of_a_resnet_are_all_fused(resnet):
 
 
 def test_inference_folds_batch_norm_into_the_filters(resnet):
-    (graph,) = resnet.inference.plan.graphs.values()
+    graph = resnet.inference.plan.graphs["inference"]
     # One add + ReLU for each of the eight blocks, and the copy of the outputs.
     assert ops(graph) == {"Gather": 1, "Convolution": 21, "Elementwise": 9, "AveragePool": 1}
 
 
 def test_frozen_layers_cost_no_backward_pass():
-    graph = prepared("cifar10-resnet18", "net.freeze=[conv1, bn1, layer*]").step.graphs[FIRST]
+    graph = compiled("cifar10-resnet18", "net.freeze=[conv1, bn1, layer*]").step.graphs[FIRST]
     (gradient,) = (node for node in graph.nodes if isinstance(node.op, ConvolutionGradient))
     assert (gradient.label, gradient.outputs[0]) == ("fc", None)
     assert "Normalize" not in ops(graph)
@@ -92,7 +93,7 @@ def test_an_early_update_still_follows_every_reader_of_its_weight(resnet):
 
 
 def test_pooling_joins_the_norm_after_it():
-    counts = ops(fuse_pooled_norms(prepared("cifar10-fast").step.graphs[FIRST]))
+    counts = ops(fuse_pooled_norms(compiled("cifar10-fast").step.graphs[FIRST]))
     assert (counts["PooledMoments"], counts["PooledNormalizeGradient"], counts["Normalize"]) == (3, 3, 6)
     assert counts["MaxPool"] == counts["MaxPoolGradient"] == 1
 

@@ -5,13 +5,14 @@ import random
 import numpy as np
 import pytest
 
-from singa.datasets.synthetic import RandomBatches, plain_preprocessing
+from singa.datasets.pipeline.synthetic import RandomBatches
 from singa.engine.devices.reference import ReferenceDevice
 from singa.engine.trainer import predictor, step
 from singa.engine.trainer.trainer import Trainer
 from singa_cli.job.spec import Job
-from singa_cli.preparation import prepare_feed
+from singa_cli.training.compiled_job import compile_feed
 from support.compare import assert_close, assert_matches_finite_differences, assert_matches_reference
+from support.data import plain_data
 from support.devices import device_or_skip
 from support.nets import layers_case
 
@@ -105,18 +106,18 @@ class RandomNet:
 
 def trained(job, sample_shape, device):
     """Every tensor after a few steps, and what the net then says of some samples."""
-    data = plain_preprocessing(sample_shape, "classification", tuple(map(str, range(CLASSES))))
+    data = plain_data(sample_shape, "classification", tuple(map(str, range(CLASSES))))
     feed = RandomBatches(data, BATCH * job.updater.accumulate)
-    prepared = prepare_feed(job, data, BATCH, feed, device)
-    weights = {parameter.name: parameter.initial(0, None) for parameter in prepared.step.net.parameters}
+    compiled = compile_feed(job, data, BATCH, feed, device)
+    weights = {parameter.name: parameter.initial(0, None) for parameter in compiled.step.net.parameters}
     # Off their usual starts, so that a scale or a statistic that is passed over shows.
     noise = np.random.default_rng(0)
     weights |= {name: array + noise.uniform(0, 0.5, array.shape) for name, array in weights.items() if array.ndim == 1}
-    trainer = Trainer(prepared.step, prepared.plan, feed, weights)
+    trainer = Trainer(compiled.step, compiled.plan, feed, weights)
     list(trainer.run(0, STEPS))
-    inference = predictor.Predictor(prepared.inference, lender=trainer.executable)
+    inference = predictor.Predictor(compiled.inference, lender=trainer.executable)
     inference.load(trainer.state.tensors(weights_only=True))
-    return trainer.state.tensors() | {"outputs": inference.outputs(feed.resident[:BATCH])}
+    return trainer.state.tensors() | {"outputs": inference.outputs({"x": feed.resident["x"][:BATCH]})[0]}
 
 
 def assert_trains_as_unfused(seed, device):

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from singa.datasets.synthetic import RandomBatches, plain_preprocessing
+from singa.datasets.pipeline.synthetic import RandomBatches
 from singa.engine.trainer.step import Stage
 from singa.engine.trainer.trainer import Trainer
 from singa_cli.job.loader import load_job
-from singa_cli.preparation import prepare_feed
+from singa_cli.training.compiled_job import compile_feed
+from support.data import plain_data
 
 BATCH = 12
 
@@ -30,27 +31,32 @@ LAYERS = [
 ]
 
 
-def prepared_on(device, net=None, shape=(14, 14, 3), batch=BATCH, **updater):
+def compiled_on(device, net=None, shape=(14, 14, 3), batch=BATCH, **updater):
     updater = {"learning_rate": 0.02, "momentum": 0.9, "weight_decay": 1e-3} | updater
     job = load_job({"data": {"source": "random"}, "net": net or {"layers": LAYERS}, "updater": updater}, []).job
-    data = plain_preprocessing(shape, "classification", tuple("abcde"))
-    return prepare_feed(job, data, batch, RandomBatches(data, batch), device)
+    data = plain_data(shape, "classification", tuple("abcde"))
+    return compile_feed(job, data, batch, RandomBatches(data, batch), device)
 
 
-def step_nodes(prepared):
-    return prepared.plan.graphs[Stage(0, True)].nodes
+def step_nodes(compiled):
+    return compiled.plan.graphs[Stage(0, True)].nodes
 
 
-def first_weights(prepared):
-    return {parameter.name: parameter.initial(0, None) for parameter in prepared.step.net.parameters}
+def first_weights(compiled):
+    return {parameter.name: parameter.initial(0, None) for parameter in compiled.step.net.parameters}
 
 
-def trainer_of(prepared):
-    return Trainer(prepared.step, prepared.plan, prepared.feed, first_weights(prepared))
+def trainer_of(compiled):
+    return Trainer(compiled.step, compiled.plan, compiled.feed, first_weights(compiled))
 
 
-def train(prepared, steps):
-    """The samples' losses, and how far each weight and statistic moved."""
-    start, trainer = first_weights(prepared), trainer_of(prepared)
-    losses = np.concatenate([burst.losses for burst in trainer.run(0, steps)])
+def losses_of(burst):
+    """Each step's sum. It is the first thing that a step records."""
+    return next(iter(burst.results.values()))
+
+
+def train(compiled, steps):
+    """The steps' losses, and how far each weight and statistic moved."""
+    start, trainer = first_weights(compiled), trainer_of(compiled)
+    losses = np.concatenate([losses_of(burst) for burst in trainer.run(0, steps)]) / compiled.setup.batch_size
     return losses, {name: array - start[name] for name, array in trainer.state.tensors(weights_only=True).items()}

@@ -316,7 +316,7 @@ def test_random_graphs_match_the_reference(mocks, seed):
     assert_matches_reference(random_graph(seed), opened("float32"), tolerance=1e-4)
 
 
-@pytest.mark.parametrize(("case", "calls"), [("matmul", {"strided"}), ("matmul-transposed", {"listed"})])
+@pytest.mark.parametrize(("case", "calls"), [("matmul", {"strided"}), ("matmul-transposed", {"listed", "strided"})])
 def test_products_go_to_cublas_unless_it_is_switched_off(mocks, case, calls):
     assert_matches_reference(CASES[case], opened(disabled=frozenset(["cublas"])))
     assert not mocks.cublas.calls

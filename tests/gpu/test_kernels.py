@@ -11,8 +11,9 @@ from singa.engine.graph import expression as maths
 from singa.engine.graph.core import Graph, Op, Value
 from singa.engine.graph.ops.batch_norm import moments
 from singa.engine.graph.ops.convolution import convolution
-from singa.engine.graph.ops.elementwise import assign, cast, elementwise, sum_of_squares
-from singa.engine.graph.ops.feeding import Fetch, Gather, Record
+from singa.engine.graph.ops.elementwise import assign, cast, elementwise
+from singa.engine.graph.ops.feeding import Fetch, Gather, Store
+from singa.engine.graph.ops.reduction import sum_of_squares
 from singa.engine.graph.ops.window import Window
 from support.compare import Compiled, assert_matches_reference
 from support.devices import NAMES, device_or_skip
@@ -98,7 +99,7 @@ def test_long_rows_are_recorded_and_a_cursor_past_the_end_touches_nothing(open_g
     cursor, table = Value((1,), "int32", persistent=True), Value((2, 9, 1001), persistent=True)
     log, graph = table.stored("log"), Graph()
     row = graph.add(Fetch(), [cursor, table], [Value(table.shape[1:])]).output()
-    graph.add(Record(), [cursor, row], [cursor, log])
+    graph.add(Store(), [cursor, row], [cursor, log])
     executable = Executable(Plan(open_gpu(), {"step": graph}))
     content = np.random.default_rng(0).normal(size=table.shape).astype(np.float32)
     executable.write(table, content)
@@ -137,9 +138,7 @@ def test_what_no_kernel_does_is_refused(open_gpu):
     class Novel(Op):
         pass
 
-    unknown, grouped = Graph(), Graph()
+    unknown = Graph()
     unknown.add(Novel(), [], [Value((1,))])
-    elementwise(grouped, lambda x, y: x * y, Value((4, 1, 1, 3), filter_groups=2), Value((3,)))
-    for graph, message in [(unknown, "has no Novel"), (grouped, "grouped filter")]:
-        with pytest.raises(UserError, match=message):
-            open_gpu().optimize(graph)
+    with pytest.raises(UserError, match="has no Novel"):
+        open_gpu().optimize(unknown)

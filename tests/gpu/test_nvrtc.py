@@ -10,7 +10,7 @@ import re
 import pytest
 from gpu.effort import IS_EXHAUSTIVE
 from gpu.nvrtc import compile_source
-from gpu.steps import prepared_on, step_nodes
+from gpu.steps import compiled_on
 
 from singa.engine.devices.base import DeviceOptions
 from singa.engine.devices.gpu.lowering import LOWERINGS
@@ -19,6 +19,9 @@ from singa.engine.devices.gpu.recipe import Hardware, Recipe
 from singa.engine.devices.gpu.source import THREADS
 from singa.engine.devices.reference import ReferenceDevice
 from singa.engine.graph.core import Graph
+from singa.engine.graph.schedule import prune
+from singa.engine.trainer.step import Stage
+from singa_cli.selfcheck.small_step import SmallStep
 from support.compare import Compiled
 from support.op_cases import CASES
 
@@ -35,11 +38,20 @@ def kernels_of(nodes):
     return {call.kernel(H100) for call in recipe.calls}
 
 
+def whole_step(compiled):
+    return compiled.step.graphs[Stage(0, True)].nodes
+
+
 @functools.cache
 def kernels_in(precision):
     device = ReferenceDevice(DeviceOptions(precision))
-    graphs = [Compiled(case, device).executable.plan.graphs["case"].nodes for case in CASES.values()]
-    return set().union(*map(kernels_of, [*graphs, step_nodes(prepared_on(device))]))
+    graphs = [prune(Compiled(case, device).graph).nodes for case in CASES.values()]
+    return set().union(
+        *map(
+            kernels_of,
+            [*graphs, SmallStep(precision).step.graphs[Stage(0, True)].nodes, whole_step(compiled_on(device))],
+        )
+    )
 
 
 @pytest.mark.parametrize(("precision", "architecture"), TARGETS)
@@ -53,8 +65,8 @@ def test_every_kernel_compiles_without_a_warning(precision, architecture):
 
 
 def test_three_groups_of_each_batch_norm_kernel_fit_a_processor():
-    prepared = prepared_on(ReferenceDevice(DeviceOptions("bfloat16")), {"model": "resnet18"}, (64, 64, 3))
-    walks = [kernel for kernel in kernels_of(step_nodes(prepared)) if kernel.name.startswith(("moment", "normalize"))]
+    compiled = compiled_on(ReferenceDevice(DeviceOptions("bfloat16")), {"model": "resnet18"}, (64, 64, 3))
+    walks = [kernel for kernel in kernels_of(whole_step(compiled)) if kernel.name.startswith(("moment", "normalize"))]
     assert len(walks) >= 8
     for kernel in walks:
         _, log = compile_source(kernel.source("cuda"), "-arch=sm_90", "--ptxas-options=-v")

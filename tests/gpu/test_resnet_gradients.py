@@ -9,9 +9,9 @@ from singa.engine.graph.autodiff import differentiate
 from singa.engine.graph.core import Graph, Value
 from singa.engine.graph.fusion import fuse_backward, fuse_forward
 from singa.engine.graph.ops.elementwise import assign
-from singa.engine.layers.scope import Training
-from singa.engine.losses import SoftmaxCrossEntropy
-from singa.engine.net import NetSpec, add_net
+from singa.engine.nn.layers.scope import Training
+from singa.engine.nn.losses import SoftmaxCrossEntropy
+from singa.engine.nn.net import NetSpec, add_net
 from singa.models.resnet import ResNet18Cifar
 from support.devices import NAMES, PRECISIONS, device_or_skip
 
@@ -27,7 +27,7 @@ def our_gradients(device, pictures, labels):
     graph, batch = Graph(), len(labels)
     source = Value(pictures.shape, device.activation_type, persistent=True)
     targets, position = Value((batch, CLASSES), persistent=True), Value((2,), "int32", persistent=True)
-    net = add_net(graph, NetSpec(model=ResNet18Cifar()), source, CLASSES, Training(0, position, []))
+    net = add_net(graph, NetSpec(model=ResNet18Cifar()), {"x": source}, [CLASSES], Training(0, position, []))
     losses = SoftmaxCrossEntropy().terms(graph, net.output, targets)
     graph, learned = fuse_forward(graph, [losses]), [one for one in net.parameters if one.learned]
     seed = assign(graph, losses.like(), lambda: LOSS_SCALE / batch)

@@ -15,12 +15,12 @@ from singa.engine.devices.base import DeviceOptions
 from singa.engine.devices.gpu.passes import FUSIONS
 from singa.engine.devices.gpu.source import Kernel
 from singa.engine.errors import RunError
-from singa.engine.selfcheck import serving, trials
-from singa.engine.selfcheck.first_use import open_checked_device
-from singa.engine.selfcheck.small_step import STAGE, SmallStep
 from singa.engine.trainer.trainer import plan_step
 from singa_cli.job.loader import load_job
-from singa_cli.preparation import device_for
+from singa_cli.selfcheck import server, trials
+from singa_cli.selfcheck.first_use import open_checked_device
+from singa_cli.selfcheck.small_step import STAGE, SmallStep
+from singa_cli.training.compiled_job import device_for
 from support.devices import NAMES, device_or_skip
 from support.training import singa, write_job, write_pictures
 
@@ -37,7 +37,7 @@ def no_verdicts(tmp_path, monkeypatch, private_home):
     monkeypatch.setenv("SINGA_HOME", str(tmp_path))
     monkeypatch.setattr(devices, "_NVIDIA_DRIVER_SIGNS", [tmp_path])
     times = itertools.count(1)
-    monkeypatch.setattr(serving, "_step_seconds", lambda *_: next(times))  # The mock's trials run in this process.
+    monkeypatch.setattr(server, "_step_seconds", lambda *_: next(times))  # The mock's trials run in this process.
 
 
 @pytest.fixture
@@ -65,10 +65,10 @@ def small_step_on(device):
 def test_the_small_step_runs_every_kernel_and_offers_something_to_every_pass(mocks):
     sources = [path for path in (files("singa.engine.devices.gpu") / "kernels").iterdir() if path.name.endswith(".cl")]
     kernels = {name for path in sources for name in re.findall(r"^KERNEL (\w+)", path.read_text(), re.MULTILINE)}
-    ours = small_step_on(open_device("cuda", DeviceOptions(disabled=frozenset(["cudnn"]))))
+    ours = small_step_on(open_device("cuda", DeviceOptions(disabled=frozenset(["cudnn", "cublas"]))))
     assert {name.partition(".")[2] for names, _ in ours for name in names} == kernels
     whole = small_step_on(open_device("cuda", DeviceOptions()))
-    for name in (*FUSIONS, "unfolding", "cudnn"):
+    for name in (*FUSIONS, "unfolding", "cudnn", "cublas"):
         assert small_step_on(open_device("cuda", DeviceOptions(disabled=frozenset([name])))) != whole, name
 
 
@@ -76,7 +76,7 @@ def test_the_ladder_adds_one_optimisation_a_rung_and_times_each(mocks, capsys):
     status, (result,), _ = singa(capsys, "devices", "--check", "--device", "cuda", "--json")
     assert (status, result["passed"]) == (0, True)
     assert [rung["name"] for rung in result["rungs"]] == [
-        *("plain", "queueing", "capture", "cudnn", "bfloat16", *FUSIONS, "unfolding", "staged_uploads"),
+        *("plain", "queueing", "capture", "cudnn", "cublas", "bfloat16", *FUSIONS, "unfolding", "staged_uploads"),
         *("float32", "tf32", "float16"),
     ]
     plain, queueing, *_ = result["rungs"]

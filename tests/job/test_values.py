@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from singa.engine.layers.activations import Relu
+from singa.engine.nn.layers.activations import Relu
 from singa.engine.parts import describe
 from singa_cli.job.loader import load_job
 

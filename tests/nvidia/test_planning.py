@@ -6,15 +6,15 @@ from types import SimpleNamespace
 
 import pytest
 from gpu.mock_cuda.cudnn import usual_offer
-from gpu.steps import prepared_on
+from gpu.steps import compiled_on
 
 from singa.engine.devices.base import DeviceOptions
 from singa.engine.devices.gpu.cuda.cards import Card
-from singa.engine.net import Model
+from singa.engine.nn.net import Model
 from singa.engine.parts import describe
-from singa.engine.selfcheck.small_step import SmallStep
 from singa.engine.trainer.trainer import plan_step
 from singa_cli.job.loader import load_job
+from singa_cli.selfcheck.small_step import SmallStep
 
 CARDS = {"T4": (75, 40, 65536, 4 << 20), "A100": (80, 108, 166912, 40 << 20), "H100": (90, 132, 232448, 50 << 20)}
 """The compute capability, the processors, and the bytes of a block's shared memory and of the L2 cache."""
@@ -67,7 +67,7 @@ def test_every_pass_has_a_plan_and_the_mock_offers_no_more(device):
 
     plan_step(SmallStep(device.activation_type).step, device)
     for net, shape, batch in nets():
-        prepared_on(device, net, shape, batch)
+        compiled_on(device, net, shape, batch)
     known = device._planner._known
     assert len(known) > 300
     for problem, found in known.items():
@@ -89,7 +89,7 @@ def test_every_pass_has_a_plan_and_the_mock_offers_no_more(device):
 def test_xceptions_depthwise_filter_gradients_take_cudnns_first_choice_with_little_workspace(device):
     from singa.engine.devices.gpu.cuda.plans import FILTER
 
-    prepared_on(device, {"model": "xception"}, (299, 299, 3), 32)
+    compiled_on(device, {"model": "xception"}, (299, 299, 3), 32)
     known = device._planner._known.items()
     chosen = [found for problem, found in known if problem.groups > 1 and problem.result == FILTER]
     assert {found.index for found in chosen} == {0}

@@ -6,7 +6,7 @@ from singa.engine.devices.reference import ReferenceDevice
 from singa.engine.devices.reference.elementwise import philox
 from singa.engine.devices.reference.registry import KERNELS
 from singa.engine.graph.core import Graph, Value
-from singa.engine.graph.ops.feeding import Fetch, Record
+from singa.engine.graph.ops.feeding import Fetch, Store
 from support.compare import (
     Bench,
     Compiled,
@@ -36,7 +36,7 @@ def test_device_matches_reference(name, any_precision_device):
 def test_cases_cover_every_op():
     plans = [Compiled(case, ReferenceDevice()).executable.plan for case in CASES.values()]
     covered = {type(node.op) for plan in plans for node in plan.graphs["case"].nodes}
-    assert set(KERNELS) - covered == {Fetch, Record}
+    assert set(KERNELS) - covered == {Fetch, Store}
 
 
 def test_variance_stays_right_when_the_mean_is_large(device):
@@ -49,7 +49,7 @@ def test_tables_are_read_and_written_at_the_cursor(any_precision_device):
     logs = [table.stored("log") for table in tables]
     graph = Graph()
     rows = graph.add(Fetch(), [cursor, *tables], [Value(table.shape[1:]) for table in tables]).outputs
-    graph.add(Record(), [cursor, *rows], [cursor, *logs])
+    graph.add(Store(), [cursor, *rows], [cursor, *logs])
     executable = Executable(Plan(any_precision_device, {"step": graph}))
     contents = [np.arange(1, 1 + table.size, dtype=np.float32).reshape(table.shape) for table in tables]
     for table, content in zip(tables, contents, strict=True):

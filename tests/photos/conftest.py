@@ -3,9 +3,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from singa.datasets.examples import Request
-from singa.datasets.photos import read_photos
-from singa.datasets.spec import DataSpec
+from support.data import read_splits
 
 
 @pytest.fixture
@@ -23,7 +21,7 @@ def make(tmp_path):
 
 @pytest.fixture
 def read():
-    return lambda path, **keys: read_photos(Path(path), Request(DataSpec(source=str(path), **keys)))
+    return read_splits
 
 
 @pytest.fixture
@@ -31,7 +29,7 @@ def labels():
     """Each file's name, with its class."""
 
     def labels(examples):
-        names, values = examples.answers.names, examples.answers.values
-        return [(Path(examples.name(index)).name, names[value]) for index, value in enumerate(values)]
+        names, values = examples.targets[0].outputs, examples.targets[0].values
+        return [(Path(examples.where(index)).name, names[value]) for index, value in enumerate(values)]
 
     return labels

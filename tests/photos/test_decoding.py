@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps, JpegImagePlugin
 
-from singa.datasets.photos.decoding import BadPhoto, decode, pixels
-from singa.datasets.photos.rule import ResizeRule
+from singa.datasets.resize_rule import ResizeRule
+from singa.datasets.sources.photos.decoder import BadPhoto, decode, pixels
 
 SQUARE = ResizeRule(height=8, width=8)
 
@@ -168,7 +168,7 @@ def test_the_reason_is_given(content, reason, tmp_path):
 @pytest.mark.parametrize("fit", ["crop", "pad", "stretch"])
 def test_the_recipe_can_be_followed_with_pillow_alone(fit, size, save):
     photo = scene(*size)
-    recipe = json.loads(json.dumps(ResizeRule(height=12, width=16, fit=fit).recipe()))
+    recipe = json.loads(json.dumps(ResizeRule(height=12, width=16, fit=fit).described()))
     wanted_size, method = (recipe["width"], recipe["height"]), Image.Resampling[recipe["resample"].upper()]
     wanted = {
         "crop": lambda: ImageOps.fit(photo, wanted_size, method),

@@ -5,10 +5,11 @@ import os
 
 import pytest
 
-from singa.datasets.dataset import open_dataset, open_for_evaluation
-from singa.datasets.photos import lists_photos
+from singa.datasets.pipeline.dataset import open_dataset, open_for_evaluation
+from singa.datasets.sources.photos.lists import lists_photos
 from singa.datasets.spec import DataSpec
 from singa.engine.errors import UserError
+from support.data import only
 
 
 @pytest.fixture(autouse=True)
@@ -22,7 +23,7 @@ def test_class_folders_are_sorted_and_searched_in_depth(make, read, labels):
 
 
 def test_numbered_classes_keep_their_text_and_come_in_order(make, read):
-    assert read(make("10/a.png", "2/a.png", "007/a.png"))["train"].answers.names == ("2", "007", "10")
+    assert read(make("10/a.png", "2/a.png", "007/a.png"))["train"].targets[0].outputs == ("2", "007", "10")
 
 
 def test_photos_are_found_whatever_their_ending_and_other_files_are_counted(make, read, labels, caplog):
@@ -57,8 +58,8 @@ def test_split_folders(names, wrapper, make, read, labels):
 
 
 def test_a_class_may_be_called_train(make, read):
-    assert read(make("bus/a.png", "train/a.png"))["train"].answers.names == ("bus", "train")
-    assert read(make("train/steam/a.png", "train/diesel/a.png"))["train"].answers.names == ("bus", "train")
+    assert read(make("bus/a.png", "train/a.png"))["train"].targets[0].outputs == ("bus", "train")
+    assert read(make("train/steam/a.png", "train/diesel/a.png"))["train"].targets[0].outputs == ("bus", "train")
 
 
 def test_an_unlabelled_test_folder_is_ignored_with_a_notice(make, read, caplog):
@@ -69,7 +70,7 @@ def test_an_unlabelled_test_folder_is_ignored_with_a_notice(make, read, caplog):
 def test_empty_folders_and_loose_photos_get_a_warning(make, read, caplog):
     root = make("a/1.png", "b/1.png", "cover.png")
     (root / "c").mkdir()
-    assert read(root)["train"].answers.names == ("a", "b")
+    assert read(root)["train"].targets[0].outputs == ("a", "b")
     assert "holds no photos" in caplog.text
     assert "'cover.png'" in caplog.text
 
@@ -98,7 +99,7 @@ def test_a_folder_of_no_known_layout_is_refused(names, message, make, read):
 def test_classes_are_matched_by_name_across_splits(make):
     root = make(*(f"train/{label}/1.png" for label in "abc"), "val/a/1.png", "val/c/1.png", "test/c/1.png")
     data = open_dataset(DataSpec(source=str(root)), seed=0)
-    assert (data.validation.targets.tolist(), data.test.targets.tolist()) == ([0, 2], [2])
+    assert (only(data.validation.targets).tolist(), only(data.test.targets).tolist()) == ([0, 2], [2])
     with pytest.raises(UserError, match="has the class 'd'"):
         open_dataset(DataSpec(source=str(make("val/d/1.png"))), seed=0)
 
@@ -107,8 +108,8 @@ def test_classes_are_matched_by_name_across_splits(make):
 def test_singas_layout_numbers_classes_by_line(encoding, make, read):
     root = make("Data/bée/no_ending", "Data/ant/1.jpg")
     (root / "classes.txt").write_bytes("zebra\r\n bée \r\nant\r\n\r\n".encode(encoding))
-    answers = read(root)["train"].answers
-    assert (answers.names, answers.values.tolist()) == (("zebra", "bée", "ant"), [2, 1])
+    answers = read(root)["train"].targets[0]
+    assert (answers.outputs, answers.values.tolist()) == (("zebra", "bée", "ant"), [2, 1])
     with pytest.raises(UserError, match=r"folder 'ants', which .* does not name. Did you mean 'ant'"):
         read(make("Data/ants/1.jpg"))
 
@@ -145,7 +146,7 @@ def test_a_list_of_paths_and_labels(content, listed, read, labels):
     assert lists_photos(path)
     examples = read(path)["train"]
     assert [label for _, label in labels(examples)] == ["NA", "it's a dog", "NA"]
-    assert examples.samples({}).array()[:, 0, 0, 0].tolist() == [10, 20, 30]
+    assert examples.inputs[0].samples().array()[:, 0, 0, 0].tolist() == [10, 20, 30]
 
 
 @pytest.mark.parametrize(
@@ -158,8 +159,8 @@ def test_a_list_of_paths_and_labels(content, listed, read, labels):
     ],
 )
 def test_several_labels_a_photo(content, listed, read):
-    answers = read(listed(content))["train"].answers
-    assert (answers.task, answers.names) == ("multi_label", ("sea", "sky"))
+    answers = read(listed(content))["train"].targets[0]
+    assert (answers.task, answers.outputs) == ("multi_label", ("sea", "sky"))
     assert answers.values.tolist() == [[1, 1], [0, 1], [0, 0]]
 
 
@@ -173,9 +174,9 @@ def test_several_labels_a_photo(content, listed, read):
 def test_ignored_columns_stay_so_for_a_trained_net(content, targets, listed):
     spec = DataSpec(source=str(listed(content)), ignore=["owner"], validation="none")
     known = open_dataset(spec, 0).preprocessing
-    assert open_dataset(spec, 0, known).train.targets.tolist() == targets
+    assert only(open_dataset(spec, 0, known).train.targets).tolist() == targets
     without = listed("".join(line.rpartition(",")[0] + "\n" for line in content.splitlines()))
-    assert open_for_evaluation(str(without), spec, known).targets.tolist() == targets
+    assert only(open_for_evaluation(str(without), spec, known).targets).tolist() == targets
 
 
 def test_some_column_must_be_kept(listed, read):
@@ -185,12 +186,12 @@ def test_some_column_must_be_kept(listed, read):
 
 def test_a_list_may_give_numbers_and_splits(listed, read):
     found = read(listed("path,age,split\na.jpg,1.5,train\nb  2.JPG,3,val\ncé.jpg,4,train\n"))
-    assert found["train"].answers.task == "regression"
-    assert {split: examples.answers.values.ravel().tolist() for split, examples in found.items()} == {
+    assert found["train"].targets[0].task == "regression"
+    assert {split: examples.targets[0].values.ravel().tolist() for split, examples in found.items()} == {
         "train": [1.5, 4],
         "validation": [3],
     }
-    assert read(listed("path,label\na.jpg,7\nb  2.JPG,30\ncé.jpg,4\n"))["train"].answers.names == ("4", "7", "30")
+    assert read(listed("path,label\na.jpg,7\nb  2.JPG,30\ncé.jpg,4\n"))["train"].targets[0].outputs == ("4", "7", "30")
 
 
 @pytest.mark.parametrize(

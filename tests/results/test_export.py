@@ -10,9 +10,8 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from singa.datasets.photos.decoding import pixels
-from singa.datasets.photos.rule import ResizeRule
-from singa.datasets.synthetic import plain_preprocessing
+from singa.datasets.resize_rule import ResizeRule
+from singa.datasets.sources.photos.decoder import pixels
 from singa.engine.devices.reference import ReferenceDevice
 from singa.engine.errors import UserError
 from singa.engine.formats.tensors import to_safetensors
@@ -24,14 +23,17 @@ from singa.engine.graph.ops.elementwise import assign, elementwise
 from singa.engine.graph.ops.reduction import sum_of_squares
 from singa.engine.graph.ops.shape import concatenate
 from singa.engine.graph.ops.window import Window
-from singa.engine.initializers import FanIn
-from singa.engine.layers.base import Layer
-from singa.engine.net import Model, NetSpec
-from singa.engine.trainer.predictor import Inference, Predictor, scores
+from singa.engine.nn.initializers import FanIn
+from singa.engine.nn.layers.base import Layer
+from singa.engine.nn.net import Model, NetSpec
+from singa.engine.trainer.predictor import Inference, InferencePlan, Predictor
 from singa.engine.trainer.spec import EvaluationSpec
-from singa_cli import exporting
-from singa_cli.predicting import predict
-from singa_cli.trained import Trained
+from singa_cli.actions import export as exporting
+from singa_cli.api import predict
+from singa_cli.job.spec import Job
+from singa_cli.training.compiled_job import setup_of
+from singa_cli.training.trained_net import TrainedNet
+from support.data import plain_data
 from support.devices import device_or_skip
 from support.nets import SHAPE, example_layers
 from support.results import trained_run
@@ -63,28 +65,33 @@ def run_model(model, samples, optimizes=True):
     return session.run(None, {"input": np.ascontiguousarray(samples, np.float32)})[0]
 
 
+def setup_for(net, data):
+    return setup_of(Job(data={"source": "random"}, net=net), data, 1)
+
+
 def assert_exports(layers, shape=SHAPE[1:], **evaluation):
     """The layers' every output is compared, as a value, so that no later layer or softmax can hide a fault."""
     from singa.engine.formats.onnx.model import onnx_model
 
     def inference(last, outputs, batch):
-        data = plain_preprocessing(shape, "regression", tuple(map(str, range(outputs))))
-        data = data.model_copy(update={"stored_type": "float32", "divisor": 1})
-        net = NetSpec(layers=[*layers, last])
-        return Inference(net, data, EvaluationSpec(**evaluation), batch, ReferenceDevice()), data
+        data = plain_data(shape, "regression", tuple(map(str, range(outputs))))
+        data.inputs[0] = data.inputs[0].model_copy(update={"stored_type": "float32", "divisor": 1})
+        return Inference(setup_for(NetSpec(layers=[*layers, last]), data), EvaluationSpec(**evaluation), batch)
 
-    size = int(np.prod(inference("dense", 1, 1)[0].net.rows[-2].shape))
-    (single, data), (batched, _) = inference("flatten", size, 1), inference("flatten", size, 3)
+    batched = inference("flatten", int(np.prod(inference("dense", 1, 1).net.rows[-2].shape)), 3)
     random = np.random.default_rng(0)
     weights = {
         each.name: random.uniform(0.5 if each.name.endswith("_var") else -1, 1, each.shape).astype(np.float32)
-        for each in single.net.parameters
+        for each in batched.net.parameters
     }
-    model = onnx_model(single, weights, data, "0")
+    model = onnx_model(batched.setup, EvaluationSpec(**evaluation), weights, "0")
     onnx.checker.check_model(model, full_check=True)
-    samples, predictor = random.normal(0, 2, (3, *shape)).astype(np.float32), Predictor(batched)
+    samples, predictor = (
+        random.normal(0, 2, (3, *shape)).astype(np.float32),
+        Predictor(InferencePlan(batched, ReferenceDevice())),
+    )
     predictor.load(weights)
-    expected = scores(predictor.outputs(samples), data)
+    expected = predictor.outputs({"x": samples})[0]
     np.testing.assert_allclose(run_model(model, np.moveaxis(samples, -1, 1)), expected, rtol=1e-5, atol=2e-5)
 
 
@@ -189,20 +196,22 @@ def test_every_model_agrees_with_the_predictor(name):
     from singa.engine.formats.onnx.model import onnx_model
 
     side, net = SIDES.get(name, 32), NetSpec(model={"type": name, **SMALL_KEYS.get(name, {})})
-    data = plain_preprocessing((side, side, 3), "classification", tuple("abcde"))
-    predictor = Predictor(Inference(net, data, EvaluationSpec(), 2, device_or_skip("cpu")))
-    inference = Inference(net, data, EvaluationSpec(), 1, ReferenceDevice())
+    data = plain_data((side, side, 3), "classification", tuple("abcde"))
+    inference = Inference(setup_for(net, data), EvaluationSpec(), 2)
+    predictor = Predictor(InferencePlan(inference, device_or_skip("cpu")))
     weights = lively_weights(inference.net.parameters)
     pictures = np.random.default_rng(0).integers(0, 256, (2, side, side, 3), np.uint8)
     predictor.load(weights)
-    outputs = predictor.outputs(pictures)
+    (outputs,) = predictor.outputs({"x": pictures})
     # Saturated scores would hide a fault, so the last layer is scaled to give moderate ones.
     factor = 3 / np.abs(outputs).max()
     for head in inference.net.parameters[-2:]:
         weights[head.name] *= factor
-    expected = scores(outputs * factor, data)
+    expected = data.targets[0].scores(outputs * factor)
     assert np.abs(expected[0] - expected[1]).max() > 1e-4
-    found = run_model(onnx_model(inference, weights, data, "0"), np.moveaxis(pictures, -1, 1), optimizes=False)
+    found = run_model(
+        onnx_model(inference.setup, EvaluationSpec(), weights, "0"), np.moveaxis(pictures, -1, 1), optimizes=False
+    )
     np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
@@ -262,14 +271,14 @@ def test_a_view_is_saved_by_its_values():
 
 
 def test_bare_weights_are_the_evaluated_ones_and_start_a_run(capsys, photo_run, tmp_path):
-    expected = Trained.open(photo_run).weights
+    expected = TrainedNet.open(photo_run).weights
     data = {"source": str(photo_run.parent / "photos"), "image_size": [10, 8]}
     for output in ("weights.safetensors", "weights.bin"):
         assert singa(capsys, "export", photo_run, output)[0] == 0
         (folder := tmp_path / output.replace(".", "-")).mkdir()
-        net = {"layers": Trained.open(photo_run).record.job["net"]["layers"], "weights": str(tmp_path / output)}
+        net = {"layers": TrainedNet.open(photo_run).metadata.job["net"]["layers"], "weights": str(tmp_path / output)}
         np.testing.assert_equal(
-            Trained.open(trained_run(folder, data=data, net=net, train={"steps": 0})).weights, expected
+            TrainedNet.open(trained_run(folder, data=data, net=net, train={"steps": 0})).weights, expected
         )
     np.testing.assert_equal(load_file("weights.safetensors"), expected)
 

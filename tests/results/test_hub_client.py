@@ -33,7 +33,7 @@ REFUSALS = {"missing": (401, "RepoNotFound"), "gated": (403, "GatedRepo"), "forb
 SCRIPT = """
 import json, sys
 from singa.engine.errors import SingaError
-from singa_cli.pretrained import fetch_pretrained
+from singa_cli.store.hub import fetch_pretrained
 
 def outcome(name):
     try:

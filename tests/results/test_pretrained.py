@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from singa.datasets.dataset import open_inputs
+from singa.datasets.pipeline.dataset import open_inputs
 from singa.engine.graph.ops.convolution import ConvolutionGradient
 from singa_cli.job.loader import load_job
-from singa_cli.preparation import device_for, open_job_data, prepare
-from singa_cli.pretrained import fetch_pretrained
-from singa_cli.trained import Trained, split_outputs
+from singa_cli.store.hub import fetch_pretrained
+from singa_cli.training.compiled_job import compile_job, device_for, open_job_data
+from singa_cli.training.trained_net import TrainedNet
 from support.results import trained_run, write_photos
 from support.training import write_job
 
@@ -56,15 +56,17 @@ def test_untouched_it_gives_pytorchs_logits(published, tmp_path):
     pictures = blocks.repeat(16, axis=2).repeat(16, axis=3)
     np.savez("data.npz", x=pictures, y=[0, 999])
     data = {"validation": "none", "batch_size": 2, "classes": list(map(str, range(1000)))}
-    trained = Trained.open(trained_run(tmp_path, data=data, net=NET, train={"steps": 0}))
-    inputs = open_inputs(["data.npz"], trained.job.data, trained.record.preprocessing)
-    np.testing.assert_allclose(split_outputs(trained.predictor(), inputs), torch_logits(published, pictures), atol=1e-3)
+    trained = TrainedNet.open(trained_run(tmp_path, data=data, net=NET, train={"steps": 0}))
+    inputs = open_inputs(["data.npz"], trained.job.data, trained.metadata.preprocessing)
+    np.testing.assert_allclose(
+        trained.predictor().outputs(inputs.load(np.arange(2)))[0], torch_logits(published, pictures), atol=1e-3
+    )
 
 
 def test_other_classes_get_a_new_head_and_frozen_layers_stay(published, tmp_path):
     write_photos(tmp_path / "photos")
     net = NET | {"freeze": ["conv1", "bn1", "layer[123]"]}
-    weights = Trained.open(trained_run(tmp_path, data=PHOTOS, net=net, train={"steps": 1})).weights
+    weights = TrainedNet.open(trained_run(tmp_path, data=PHOTOS, net=net, train={"steps": 1})).weights
     assert weights["fc.weight"].shape == (3, 512)
     for name, array in weights.items():
         assert np.array_equal(array, published[name]) != name.startswith(("layer4", "fc")), name
@@ -74,9 +76,9 @@ def test_frozen_layers_cost_no_backward_pass(tmp_path):
     write_photos(tmp_path / "photos")
     net = NET | {"freeze": ["conv1", "bn1", "layer[123]"]}
     job = load_job(str(write_job(tmp_path / "job.yaml", data=PHOTOS, net=net, device="reference"))).job
-    (graph,) = prepare(job, open_job_data(job, None, None), device_for(job)).plan.graphs.values()
+    (graph,) = compile_job(job, open_job_data(job, None, None), device_for(job)).plan.graphs.values()
     backward = [node for node in graph.nodes if type(node.op).__name__.endswith(("Gradient", "Sums"))]
-    assert {node.label.split(".")[0] for node in backward} == {"loss", "fc", "global_avg_pool1", "layer4"}
+    assert {node.label.split(".")[0] for node in backward} == {"fc", "global_avg_pool1", "layer4"}
     # Nor is a gradient made for what enters the first layers that train.
     entries = {node.label for node in backward if isinstance(node.op, ConvolutionGradient) and not node.outputs[0]}
     assert entries == {"layer4.0.conv1", "layer4.0.downsample.0"}

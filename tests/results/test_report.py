@@ -11,13 +11,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from singa.datasets.dataset import open_dataset
-from singa_cli.evaluating import evaluate
-from singa_cli.predicting import predict
+from singa.datasets.pipeline.dataset import open_dataset
+from singa_cli.actions.evaluate import evaluate
+from singa_cli.api import predict
 from singa_cli.report import write_report
 from singa_cli.report.charts import Axis
-from singa_cli.runs.folder import RunFolder
-from singa_cli.trained import Trained
+from singa_cli.store.folder import RunFolder
+from singa_cli.training.trained_net import TrainedNet
 from support.results import DENSE, trained_run
 from support.training import write_pictures
 
@@ -27,8 +27,8 @@ class Page(HTMLParser):
 
     def __init__(self, run):
         super().__init__()
-        trained, folder = Trained.open(run), RunFolder(run)
-        write_report(trained, folder, open_dataset(trained.job.data, 0, trained.record.preprocessing), None)
+        trained, folder = TrainedNet.open(run), RunFolder(run)
+        write_report(trained, folder, open_dataset(trained.job.data, 0, trained.metadata.preprocessing), None)
         self.source, self.elements = folder.report.read_text(encoding="utf-8"), []
         self.feed(self.source)
 

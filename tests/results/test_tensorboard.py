@@ -9,9 +9,9 @@ from importlib.util import find_spec
 import pytest
 
 from singa.engine.errors import UserError
-from singa_cli.runs.events import Logged
-from singa_cli.runs.folder import RunFolder
-from singa_cli.runs.tensorboard import tensorboard_observer
+from singa_cli.store.folder import RunFolder
+from singa_cli.training.events import Logged
+from singa_cli.training.tensorboard import tensorboard_observer
 
 # The library's own import would load PyTorch, if that is installed.
 needs_library = pytest.mark.skipif(not find_spec("tensorboardX"), reason="no tensorboardX")
@@ -61,9 +61,8 @@ def test_a_failure_to_write_does_not_stop_the_run(tmp_path, caplog):
 @needs_library
 def test_pytorch_is_not_loaded_and_stays_importable(tmp_path):
     (tmp_path / "torch.py").write_text("print('loaded', end=' ')")
-    script = (
-        "from singa_cli.runs.tensorboard import _import_library as load; load(); print('first', end=' '); import torch"
-    )
+    script = "from singa_cli.training.tensorboard import _import_library as load; load();"
+    script += "print('first', end=' '); import torch"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=100)
     assert done.stdout == "first loaded ", done.stderr
 

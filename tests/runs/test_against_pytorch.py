@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from singa.engine.losses import Loss
+from singa.engine.nn.losses import Loss
 from singa.engine.updater.base import Optimizer
 from singa_cli import api
 from support.training import last_tensors, write_job

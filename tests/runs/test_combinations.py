@@ -14,8 +14,8 @@ from cluster.scenarios import MODES, WITH_NORM, job, run_each
 from singa.engine.devices import report_devices
 from singa.engine.updater.base import Optimizer
 from singa_cli import api
-from singa_cli.cluster.running import run_on_workers
-from singa_cli.exporting import export
+from singa_cli.actions.export import export
+from singa_cli.actions.workers import run_on_workers
 from support import devices
 from support.training import assert_same_bits, last_tensors, write_pictures
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from singa_cli.job.loader import load_job
-from singa_cli.runs.folder import RunFolder
-from singa_cli.runs.placing import claim_folder
+from singa_cli.store.claim import claim_folder
+from singa_cli.store.folder import RunFolder
 from support.devices import device_or_skip
 from support.training import assert_same_bits, last_tensors, singa, write_job, write_pictures
 

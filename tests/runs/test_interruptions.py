@@ -88,7 +88,7 @@ def test_signal_saves_the_step_that_was_reached(tmp_path, capsys, number):
 
 
 def test_second_interrupt_leaves_at_once(monkeypatch):
-    from singa_cli.runs.signals import catching_signals
+    from singa_cli.training.signals import catching_signals
 
     statuses = []
     monkeypatch.setattr(os, "_exit", statuses.append)

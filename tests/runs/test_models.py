@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from singa.engine.net import Model
+from singa.engine.nn.net import Model
 from singa_cli import api
 from support.devices import device_or_skip
 from support.shared import shared_path

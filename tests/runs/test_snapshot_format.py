@@ -42,12 +42,12 @@ def test_weights_have_pytorchs_names_and_layouts():
 
 def test_newer_format_is_refused_and_left_alone(capsys):
     shutil.copytree(FIXTURE, "run")
-    save_file(load_file(SNAPSHOT), "run/last.safetensors", read_metadata(SNAPSHOT) | {"format_version": "2"})
+    save_file(load_file(SNAPSHOT), "run/last.safetensors", read_metadata(SNAPSHOT) | {"format_version": "3"})
     newer = Path("run/last.safetensors").read_bytes()
     for command in ("eval", "train"):
         status, _, errors = singa(capsys, command, "run")
         assert status == 2
-        assert "format 2" in errors
+        assert "format 3" in errors
     assert Path("run/last.safetensors").read_bytes() == newer
 
 

@@ -9,10 +9,11 @@ from singa_files import confs
 from singa_files.confs import SMALL, TINY, TINY_LAYERS, dense, layer
 from singa_files.writing import byte_records, checkpoint, kvfile, pictures, record, save
 
-from singa.datasets.dataset import open_dataset
+from singa.datasets.pipeline.dataset import open_dataset
 from singa.engine.parts import describe
 from singa.engine.updater.schedules import Clock
 from singa_cli.job.loader import load_job
+from support.data import first_sample
 
 
 def write_set(shape, classes=10, count=20):
@@ -35,8 +36,8 @@ def converted(singa):
 
 def as_the_net_sees(job):
     dataset = open_dataset(job.data, 0)
-    scale, shift = dataset.preprocessing.scale_and_shift()
-    return np.moveaxis(dataset.train.load(0) * scale + shift, -1, 0)
+    scale, shift = dataset.preprocessing.inputs[0].scale_and_shift()
+    return np.moveaxis(first_sample(dataset.train) * scale + shift, -1, 0)
 
 
 @pytest.mark.parametrize(

@@ -11,21 +11,22 @@ import pytest
 from singa_files import confs, writing
 from singa_files.writing import binfile, chunk, floats, integers, record, save, tensor, varint, zipped
 
-from singa.datasets.dataset import open_dataset
-from singa.datasets.records import plain_png
+from singa.datasets.pipeline.dataset import open_dataset
 from singa.datasets.spec import DataSpec
 from singa.engine.errors import UserError
+from singa.engine.formats.singa.pictures import encode_picture
 from singa.engine.formats.singa.snapshot import write_snapshot
 from singa.engine.formats.singa.weights import read_singa_weights
-from singa_cli.conversion.job import convert
+from singa_cli.actions.convert.job import convert
+from support.data import first_sample
 
 TENSORS = {"a.W": np.arange(6, dtype=np.float32).reshape(2, 3), "a.b": np.ones(3, np.float32)}
-PNG = plain_png.encode(np.arange(12, dtype=np.uint8).reshape(2, 2, 3))
+PNG = encode_picture(np.arange(12, dtype=np.uint8).reshape(2, 2, 3))
 NOTE = chunk(1000, b'{"format": 1, "encoding": "floats", "task": "classification", "outputs": ["a", "b"]}')
 
 
 def as_data(path):
-    open_dataset(DataSpec(source=str(path), validation="none"), 0).train.load(0)
+    first_sample(open_dataset(DataSpec(source=str(path), validation="none"), 0).train)
 
 
 def as_weights(path):

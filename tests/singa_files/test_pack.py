@@ -8,11 +8,12 @@ from PIL import Image
 from safetensors.numpy import load_file
 from singa_files.writing import binfile, chunk, floats, pictures, record, save
 
-from singa.datasets.dataset import open_dataset
+from singa.datasets.pipeline.dataset import open_dataset
 from singa.datasets.spec import DataSpec
 from singa.engine.errors import UserError
 from singa.engine.formats.singa.framing import records
 from singa.engine.formats.singa.wire import fields
+from support.data import everything, only
 
 RANDOM = np.random.default_rng(0)
 NAMES = np.array(["cat", "007", "née, or not"])[np.arange(12) % 3]
@@ -32,10 +33,14 @@ def opened(source, **keys):
 
 
 def assert_alike(packed, original):
-    unlike = {"reader", "recipe"} | ({"outputs"} if len(original.preprocessing.outputs) == 1 else set())
-    assert packed.preprocessing.model_dump(exclude=unlike) == original.preprocessing.model_dump(exclude=unlike)
-    np.testing.assert_array_equal(packed.train.targets, original.train.targets)
-    np.testing.assert_array_equal(*(np.concatenate(list(each.train.batches(5))) for each in (packed, original)))
+    unlike = {"name", "resize", "range", "features"} | (
+        {"outputs"} if len(original.preprocessing.targets[0].outputs) == 1 else set()
+    )
+    for end in ("inputs", "targets"):
+        ours, theirs = (getattr(each.preprocessing, end)[0].model_dump(exclude=unlike) for each in (packed, original))
+        assert ours == theirs
+    np.testing.assert_array_equal(only(packed.train.targets), only(original.train.targets))
+    np.testing.assert_array_equal(*(everything(each.train) for each in (packed, original)))
 
 
 @pytest.mark.parametrize("output", ["out/a.bin", "a.csv"])
@@ -61,7 +66,7 @@ def test_photos_and_tables_take_their_settings(singa):
     save("shop.csv", "size,kind,cost\n" + "".join(f"{row % 7}.5,{'ab'[row % 2]},{row}.25\n" for row in range(40)))
     singa("pack", "shop.csv", "shop.bin", "--target", "cost")
     assert_alike(opened("shop.bin"), opened("shop.csv", target="cost"))
-    assert opened("shop.bin").preprocessing.outputs == ("cost",)
+    assert opened("shop.bin").preprocessing.targets[0].outputs == ("cost",)
 
 
 def test_packed_data_trains_to_the_same_bits(singa):
@@ -107,8 +112,8 @@ def packed_by_hand(**changes):
 
 def test_format_1_stays_readable_and_a_later_one_asks_for_an_upgrade():
     dataset = opened(str(save("a.bin", packed_by_hand() * 2)))
-    assert dataset.preprocessing.outputs == ("a", "b")
-    assert dataset.train.targets.tolist() == [[1, 2], [3, 4]] * 2
+    assert dataset.preprocessing.targets[0].outputs == ("a", "b")
+    assert only(dataset.train.targets).tolist() == [[1, 2], [3, 4]] * 2
     with pytest.raises(UserError, match=r"a\.bin.* format 2.*Upgrade singa"):
         opened(str(save("a.bin", packed_by_hand(format=2))))
     with pytest.raises(UserError, match=r"a\.bin:2 starts data that was packed with other classes"):

@@ -8,11 +8,13 @@ import pytest
 from PIL import Image
 from singa_files.writing import binfile, byte_records, jpeg, kvfile, pictures, record, save, snapshot
 
-from singa.datasets.dataset import open_dataset, open_for_evaluation, open_inputs
-from singa.datasets.records import holds_records
+from singa.datasets.pipeline.dataset import open_dataset, open_for_evaluation, open_inputs
+from singa.datasets.sources.base import Request
+from singa.datasets.sources.choice import source_at
 from singa.datasets.spec import DataSpec
 from singa.engine.errors import RunError, UserError
 from singa.engine.formats.singa.framing import records
+from support.data import everything, first_sample, only
 from support.shared import shared_path
 
 SAMPLES, LABELS = pictures(12, (3, 4, 5), classes=3)
@@ -24,10 +26,6 @@ def opened(path, **keys):
     return open_dataset(DataSpec(source=str(path), validation="none", **keys), seed=0)
 
 
-def everything(split):
-    return np.concatenate(list(split.batches(5)))
-
-
 def lines(separator=",", end="\n", cell="{}"):
     return "".join(separator.join(map(cell.format, row)) + end for row in ROWS)
 
@@ -35,8 +33,8 @@ def lines(separator=",", end="\n", cell="{}"):
 @pytest.fixture(params=["resident", "on demand"])
 def either_way(request, monkeypatch):
     if request.param == "on demand":
-        for module in ("examples", "lines"):
-            monkeypatch.setattr(f"singa.datasets.records.{module}.RESIDENT_BYTES", 0)
+        for module in ("index", "lines"):
+            monkeypatch.setattr(f"singa.datasets.sources.records.{module}.RESIDENT_BYTES", 0)
 
 
 @pytest.mark.usefixtures("either_way")
@@ -59,9 +57,9 @@ def either_way(request, monkeypatch):
 )
 def test_every_form_gives_the_same_samples(name, content):
     dataset = opened(save(name, content), shape=[3, 4, 5])
-    assert dataset.preprocessing.stored_type == "uint8"
+    assert dataset.preprocessing.inputs[0].stored_type == "uint8"
     np.testing.assert_array_equal(everything(dataset.train), SEEN)
-    np.testing.assert_array_equal(dataset.train.targets, LABELS)
+    np.testing.assert_array_equal(only(dataset.train.targets), LABELS)
 
 
 @pytest.mark.parametrize(
@@ -77,7 +75,7 @@ def test_every_form_gives_the_same_samples(name, content):
 def test_the_jobs_shape_goes_before_the_files(stored, given, seen, dtype):
     path = save("a.bin", kvfile(record(stored, index % 2, bytes(range(60))) for index in range(4)))
     known = opened(path, shape=given).preprocessing
-    assert (known.stored_shape, known.stored_type) == (seen, dtype)
+    assert (known.inputs[0].stored_shape, known.inputs[0].stored_type) == (seen, dtype)
 
 
 def test_floats_go_before_pixels():
@@ -121,11 +119,11 @@ def test_pictures_of_several_sizes_need_a_shape():
 
 def test_raw_pixels_that_start_like_a_jpeg_stay_raw_in_a_kvfile():
     path = save("a.bin", kvfile(record([2, 2], label, b"\xff\xd8\xff\xe0") for label in range(2)))
-    assert opened(path).train.load(0).ravel().tolist() == [255, 216, 255, 224]
+    assert first_sample(opened(path).train).ravel().tolist() == [255, 216, 255, 224]
 
 
 def test_a_large_file_is_not_loaded_whole(monkeypatch):
-    monkeypatch.setattr("singa.datasets.records.examples.RESIDENT_BYTES", 2**20)
+    monkeypatch.setattr("singa.datasets.sources.records.index.RESIDENT_BYTES", 2**20)
     samples, labels = pictures(200, (3, 128, 128), classes=2)
     path = save("a.bin", kvfile(byte_records(samples, labels)))
     opened(path, normalize="none")  # Imports would count otherwise.
@@ -135,10 +133,12 @@ def test_a_large_file_is_not_loaded_whole(monkeypatch):
     tracemalloc.stop()
     assert peak < samples.nbytes / 10
     with ThreadPoolExecutor(4) as pool:
-        np.testing.assert_array_equal(list(pool.map(train.load, range(200))), samples.transpose(0, 2, 3, 1))
+        np.testing.assert_array_equal(
+            list(pool.map(train.samples["x"].load, range(200))), samples.transpose(0, 2, 3, 1)
+        )
     save("a.bin", b"other")
     with pytest.raises(RunError, match="changed while it was in use"):
-        train.load(0)
+        first_sample(train)
 
 
 def test_the_fingerprint_follows_the_content_and_not_the_name():
@@ -156,7 +156,7 @@ def test_a_net_takes_files_without_shapes_or_labels():
     save("bare.bin", kvfile(byte_records(SAMPLES, [None] * 12)))
     for name in ("labelled.csv", "bare.csv", "bare.bin"):
         np.testing.assert_array_equal(everything(open_inputs([name], spec, known)), SEEN)
-    np.testing.assert_array_equal(open_for_evaluation("labelled.csv", spec, known).targets, LABELS)
+    np.testing.assert_array_equal(only(open_for_evaluation("labelled.csv", spec, known).targets), LABELS)
     for name in ("bare.csv", "bare.bin"):
         with pytest.raises(UserError, match="has no label"):
             open_for_evaluation(name, spec, known)
@@ -182,8 +182,9 @@ def test_a_bad_line_is_named(content, keys, message):
 
 
 def test_a_header_makes_a_table():
-    assert not holds_records(save("a.csv", "label,1,2\n0,1,2\n"))
-    assert not holds_records(save("b.csv", "0,1,2,3,label\n0,1,5,4,dog\n"))
+    for content in ("label,1,2\n0,1,2\n", "0,1,2,3,label\n0,1,5,4,dog\n"):
+        path = str(save("a.csv", content))
+        assert source_at(path, Request(DataSpec(source=path))).type_name == "table"
 
 
 def test_weights_are_not_taken_for_data():
@@ -197,5 +198,5 @@ def test_files_that_singa_wrote():
         found = [(key, value) for key, value, _ in records(file, 100)]
     assert found == [(b"k1", b"hello"), (b"", b"nokey"), (b"k1", b"\0\1\xff")]
     dataset = opened(Path(shared_path("singa/artefacts/csv_known.csv")), classes=["3", "7"])
-    assert dataset.train.targets.tolist() == [1]
-    np.testing.assert_array_equal(dataset.train.load(0), np.float32([1.23457, -0.5, 1e-7, 1.23457e6]))
+    assert only(dataset.train.targets).tolist() == [1]
+    np.testing.assert_array_equal(first_sample(dataset.train), np.float32([1.23457, -0.5, 1e-7, 1.23457e6]))

@@ -10,12 +10,12 @@ from singa_files.writing import save
 from singa.engine.devices.executable import Executable, Plan
 from singa.engine.formats.singa.weights import read_singa_weights
 from singa.engine.graph.core import Graph, Value
-from singa.engine.initializers import Constant
-from singa.engine.parameters import Parameter
+from singa.engine.nn.initializers import Constant
+from singa.engine.nn.parameters import Parameter
 from singa.engine.updater.base import Optimizer
 from singa.engine.updater.schedules import Clock
-from singa.engine.updater.updater import Updater
-from singa_cli.trained import Trained
+from singa.engine.updater.updater import Rule, Updater
+from singa_cli.training.trained_net import TrainedNet
 from support.shared import shared_path
 
 pytestmark = pytest.mark.real_data
@@ -74,7 +74,8 @@ def gradient_at(weights, step):
 def trajectory(device, keys):
     value, gradient = Value((4,), "float32", "w", True), Value((4,), "float32", "g", True)
     parameter = Parameter("w", (4,), Constant(), (4, 4), value, value, learned=True, frozen=False)
-    updater = Updater(Optimizer.model_validate({"learning_rate": 0.1, **keys}), [parameter], Clock(6, 6), False)
+    optimizer = Optimizer.model_validate({"learning_rate": 0.1, **keys})
+    updater = Updater(optimizer, [Rule(optimizer, [parameter], ("updater",))], [parameter], Clock(6, 6), False)
     updater.row = updater.row.stored("row")
     graph = Graph()
     updater.add_updates(graph, {parameter: gradient})
@@ -130,8 +131,8 @@ def test_five_steps_of_the_cnn_example(singa, device):
     lines = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
     losses = [line["loss"] for line in lines if line["split"] == "train"]
     np.testing.assert_allclose(losses, recorded["losses"], rtol=0, atol=1e-4)
-    trained = Trained.open(run)
-    logits = trained.predictor(device.name).outputs(recorded["x"].transpose(0, 2, 3, 1))
+    trained = TrainedNet.open(run)
+    logits = trained.predictor(device.name).outputs({"x": recorded["x"].transpose(0, 2, 3, 1)})[0]
     np.testing.assert_allclose(logits, recorded["logits_step5"], rtol=0, atol=1e-4)
     shapes = {name: array.shape for name, array in trained.weights.items()}
     theirs = read_singa_weights(artefacts / "cnn_step5.zip").for_net(shapes, "cnn_step5.zip")

@@ -14,11 +14,11 @@ from singa.engine.errors import UserError
 from singa.engine.formats.singa.snapshot import write_snapshot
 from singa.engine.formats.singa.weights import SingaWeights, read_singa_weights
 from singa.engine.graph.core import Graph, Value
-from singa.engine.layers.scope import Training
-from singa.engine.net import add_net
+from singa.engine.nn.layers.scope import Training
+from singa.engine.nn.net import add_net
 from singa_cli.job.spec import NetSpec
-from singa_cli.starting_weights import given_weights
-from singa_cli.trained import Trained
+from singa_cli.training.first_weights import given_weights
+from singa_cli.training.trained_net import TrainedNet
 from support.shared import shared_path
 
 MATRIX = np.arange(6, dtype=np.float32).reshape(2, 3)
@@ -32,7 +32,7 @@ LAYERS = [
 
 def parameters_of(net, side=4, classes=5):
     training = Training(0, Value((2,), "int32"))
-    return add_net(Graph(), NetSpec(**net), Value((2, side, side, 3)), classes, training).parameters
+    return add_net(Graph(), NetSpec(**net), {"x": Value((2, side, side, 3))}, [classes], training).parameters
 
 
 def distinct_weights(parameters):
@@ -46,8 +46,9 @@ def distinct_weights(parameters):
 
 
 def loaded(path, parameters):
-    lesson = SimpleNamespace(net=SimpleNamespace(weights=str(path)), data=SimpleNamespace(outputs=()))
-    return given_weights(lesson, parameters)
+    job, data = SimpleNamespace(net=SimpleNamespace(weights=str(path))), SimpleNamespace(targets=[])
+    last = max(place for place, one in enumerate(parameters) if len(one.shape) > 1)
+    return given_weights(job, data, SimpleNamespace(parameters=parameters, last_layers=[parameters[last:]]))
 
 
 @pytest.fixture(params=["directly", "imported"])
@@ -122,7 +123,7 @@ def test_a_run_starts_from_anothers_export(singa):
     first = singa("train", save("job.yaml", json.dumps(job)))
     singa("export", first["run"], "net.bin")
     second = singa("train", "job.yaml", "net.weights=net.bin", "train.steps=0", "seed=1")
-    np.testing.assert_equal(*(Trained.open(Path(result["run"])).weights for result in (first, second)))
+    np.testing.assert_equal(*(TrainedNet.open(Path(result["run"])).weights for result in (first, second)))
 
 
 @pytest.mark.parametrize("joint", ["/", "_"])

@@ -63,7 +63,8 @@ class Compiled:
         gradients = differentiate(graph, output, elementwise(graph, lambda x: x, seed), bench.variables)
         results = [output, *(gradients[variable] for variable in bench.variables)]
         self.results = [assign(graph, value.stored("", "float32"), lambda x: x, value) for value in results]
-        self.executable = Executable(Plan(device, {"case": fuse_backward(graph) if fuse else graph}))
+        self.graph = fuse_backward(graph) if fuse else graph
+        self.executable = Executable(Plan(device, {"case": self.graph}))
 
     def run(self, changes=None):
         self.executable.load_fixed({})

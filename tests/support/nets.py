@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from singa.engine.layers.base import Layer
-from singa.engine.layers.scope import Scope, Trace, Training
+from singa.engine.nn.layers.base import Layer
+from singa.engine.nn.layers.scope import Scope, Trace, Training
 
 # Values for the keys that have no default, by name. With these every registered layer can be built.
 REQUIRED_KEYS = {"filters": 6, "groups": 2, "layers": ["tanh"], "shape": [2, -1, 3]}

@@ -3,8 +3,8 @@
 import numpy as np
 from PIL import Image
 
+from singa_cli.actions.train import train
 from singa_cli.job.loader import load_job
-from singa_cli.runs.training import train
 from support.training import write_job
 
 DENSE = {"layers": [{"type": "dense", "units": 8}, "tanh", "dense"]}

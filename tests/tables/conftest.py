@@ -1,8 +1,8 @@
-import numpy as np
 import pytest
 
-from singa.datasets.dataset import open_dataset, open_inputs
+from singa.datasets.pipeline.dataset import open_dataset, open_inputs
 from singa.datasets.spec import DataSpec
+from support.data import everything, only
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def learn(write):
 
     def learn(content, target="y", **keys):
         data = open_dataset(DataSpec(source=write(content), target=target, validation="none", **keys), seed=0)
-        return np.concatenate(list(data.train.batches(1000))), data.train.targets, data.preprocessing
+        return everything(data.train), only(data.train.targets), data.preprocessing
 
     return learn
 
@@ -32,6 +32,6 @@ def encode(write):
 
     def encode(content, known):
         inputs = open_inputs([write(content, "new.csv")], DataSpec(source="unused"), known)
-        return np.concatenate(list(inputs.batches(1000)))
+        return everything(inputs)
 
     return encode

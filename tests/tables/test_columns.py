@@ -1,21 +1,22 @@
 """What each kind of column gives the net, and what the target becomes."""
 
+import json
 import logging
-from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from singa.datasets.dataset import open_dataset
-from singa.datasets.examples import Request
+from singa.datasets.inputs import Columns
+from singa.datasets.pipeline.dataset import open_dataset
+from singa.datasets.preprocessing import Preprocessing
 from singa.datasets.spec import DataSpec
-from singa.datasets.tables import read_table
 from singa.datasets.tables.dates import read_dates
 from singa.datasets.tables.numbers import read_numbers
 from singa.engine.errors import UserError
-from singa.engine.preprocessing import Preprocessing
+from singa.engine.parts import describe
+from support.data import only, read_splits
 from support.shared import shared_path
 
 
@@ -31,7 +32,7 @@ def table(**columns):
 
 
 def kinds(known):
-    return {feature["column"]: feature["type"] for feature in known.recipe["features"]}
+    return {feature.column: feature.type for feature in known.inputs[0].features}
 
 
 @pytest.mark.parametrize("gap", ["", "NA", "n/a", "NaN", "null", "None", "?", "-", "#DIV/0!"])
@@ -41,15 +42,15 @@ def test_a_missing_number_takes_the_median_and_a_flag(gap, learn):
 
 def test_only_the_training_rows_are_learned_from(write):
     path = write(table(x=[1, 2, 3, 1000, ""], c=["p", "p", "q", "r", "r"]))
-    examples = read_table(Path(path), Request(DataSpec(source=path, target="y")))["train"]
-    features = examples.samples(examples.learn(np.arange(3))).array()
+    examples = read_splits(path, target="y")["train"]
+    features = Columns.learn(examples.inputs[0], np.arange(3), DataSpec(source=path), is_first=True)[1].array()
     assert features.dtype == np.float32
     assert features.tolist() == [[1, 1], [1, 2], [0, 3], [0, 1000], [0, 2]]
 
 
 def test_new_rows_follow_the_recipe_after_a_trip_through_json(learn, encode, caplog):
     *_, known = learn(table(size=[1.5, 2, 3, 4], colour=["red", "red", "None", "None"]))
-    known = Preprocessing.model_validate_json(known.model_dump_json())
+    known = Preprocessing.model_validate_json(json.dumps(describe(known)))
     assert encode("extra,Colour,SIZE\nq,RED,7\nq,none,\nq,pink,8\n", known).tolist() == [
         [0, 1, 7],
         [1, 0, 2.5],
@@ -84,7 +85,7 @@ def test_another_unit_is_refused(learn, encode):
 )
 def test_dates_get_the_cycles_that_they_can_show(dates, periods, learn):
     features, _, known = learn(table(when=dates))
-    assert known.recipe["features"][0]["periods"] == periods
+    assert known.inputs[0].features[0].periods == periods
     assert features.shape[1] == 1 + 2 * len(periods)
 
 
@@ -122,7 +123,7 @@ def test_identifiers_free_text_and_constants_are_left_out_with_a_notice(learn, c
 
 
 def test_a_table_with_nothing_to_learn_from_or_no_target_is_refused(learn):
-    with pytest.raises(UserError, match="no column to learn 'y' from"):
+    with pytest.raises(UserError, match="no column to learn from"):
         learn(table(name=["p", "q", "r"]))
     with pytest.raises(UserError, match=r"Set data\.target .* 'x', 'y'") as caught:
         learn(table(x=[1, 2]), target=None)
@@ -132,19 +133,19 @@ def test_a_table_with_nothing_to_learn_from_or_no_target_is_refused(learn):
 @pytest.mark.parametrize("label", ["NA", "null", "None", "nan", "no", "007", "1e3", "2024-01-01"])
 def test_labels_are_text(label, learn):
     _, targets, known = learn(table(x=[1.5, 2, 3, 4], y=[label, "EU", "EU", "AS"]))
-    assert [known.outputs[place] for place in targets] == [label, "EU", "EU", "AS"]
+    assert [known.targets[0].outputs[place] for place in targets] == [label, "EU", "EU", "AS"]
 
 
 def test_rows_without_a_target_are_counted_and_left_out(learn, caplog):
     features, targets, known = learn(table(x=[1, 2, 3, 4, 5], y=[1.5, "", 3.5, "NA", 0]))
-    assert (known.task, known.outputs) == ("regression", ("y",))
+    assert (known.targets[0].task, known.targets[0].outputs) == ("regression", ("y",))
     assert (features.ravel().tolist(), targets.ravel().tolist()) == ([1, 3, 5], [1.5, 3.5, 0])
     assert "left out 2 rows with no 'y' (lines 3, 5)" in caplog.text
 
 
 def test_listing_the_classes_makes_na_a_gap(learn, caplog):
     content = table(x=[1.5, 2, 3, 4], y=["f", "NA", "m", "f"])
-    assert learn(content)[2].outputs == ("NA", "f", "m")
+    assert learn(content)[2].targets[0].outputs == ("NA", "f", "m")
     assert "'NA' in column 'y' counts as a class" in caplog.text
     assert learn(content, classes=["m", "f"])[1].tolist() == [1, 0, 1]
 
@@ -154,7 +155,7 @@ def test_a_resumed_run_leaves_out_the_same_rows(gap, write):
     spec = DataSpec(source=write(f"x,y\n0.5,1\n1.5,{gap}\n2.5,0\n3.5,1\n"), target="y", validation="none")
     first = open_dataset(spec, 0)
     again = open_dataset(spec, 0, first.preprocessing)
-    assert (again.train.targets.tolist(), again.fingerprint) == ([1, 0, 1], first.fingerprint)
+    assert (only(again.train.targets).tolist(), again.fingerprint) == ([1, 0, 1], first.fingerprint)
 
 
 @pytest.mark.parametrize(("classes", "targets"), [(["yes", "no"], [1, 0, 1]), (["1", "0"], [0, 1, 0])])
@@ -164,27 +165,34 @@ def test_numbered_labels_are_places_unless_the_classes_are_numbers(classes, targ
 
 def test_several_labels_may_be_numbers(learn):
     _, targets, known = learn("x,y\n0.5,1;10\n1.5,2\n2.5,10\n3.5,1\n")
-    assert (known.outputs, targets.tolist()) == (("1", "2", "10"), [[1, 0, 1], [0, 1, 0], [0, 0, 1], [1, 0, 0]])
+    assert (known.targets[0].outputs, targets.tolist()) == (
+        ("1", "2", "10"),
+        [[1, 0, 1], [0, 1, 0], [0, 0, 1], [1, 0, 0]],
+    )
     assert learn("x;y\n0.5;1,0\n1.5;0\n", task="multi_label")[1].tolist() == [[1, 1], [1, 0]]
 
 
 def test_na_among_several_labels_is_a_label_until_the_classes_are_listed(learn, caplog):
     table = "x,y\n0.5,a;b\n1.5,NA\n2.5,b\n3.5,\n"
-    assert learn(table)[2].outputs == ("NA", "a", "b")
+    assert learn(table)[2].targets[0].outputs == ("NA", "a", "b")
     assert "'NA' in column 'y' counts as a class" in caplog.text
     assert learn(table, classes=["a", "b"])[1].tolist() == [[1, 1], [0, 1], [0, 0]]
 
 
 def test_few_whole_numbers_are_classes_unless_the_job_says_otherwise(learn):
     content = table(x=np.arange(8) / 2, y=[10, 2, "2.0", 1, 10, 1, 2, 1])
-    assert learn(content)[2].outputs == ("1", "2", "10")
+    assert learn(content)[2].targets[0].outputs == ("1", "2", "10")
     assert learn(content, task="regression")[1].ravel().tolist() == [10, 2, 2, 1, 10, 1, 2, 1]
-    assert learn(table(x=np.arange(50) / 2, y=range(100, 150)))[2].task == "regression"
+    assert learn(table(x=np.arange(50) / 2, y=range(100, 150)))[2].targets[0].task == "regression"
 
 
 def test_several_labels_a_row(learn):
     _, targets, known = learn(table(x=[1.5, 2, 3], y=["b|a", "b", ""]))
-    assert (known.task, known.outputs, targets.tolist()) == ("multi_label", ("a", "b"), [[1, 1], [0, 1], [0, 0]])
+    assert (known.targets[0].task, known.targets[0].outputs, targets.tolist()) == (
+        "multi_label",
+        ("a", "b"),
+        [[1, 1], [0, 1], [0, 0]],
+    )
 
 
 def test_labels_that_differ_only_in_case_get_a_warning(learn, caplog):

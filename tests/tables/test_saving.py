@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-from singa.datasets.examples import Request
+from singa.datasets.inputs.columns import learned_features
+from singa.datasets.sources.base import Request
+from singa.datasets.sources.table import Table
 from singa.datasets.spec import DataSpec
-from singa.datasets.tables import read_table
 from singa.engine.errors import UserError
 
 CLEAN = """\
@@ -75,7 +76,7 @@ SAME = {
 
 def test_the_clean_table(learn):
     features, targets, known = learn(CLEAN)
-    assert known.outputs == ("crème", "flan")
+    assert known.targets[0].outputs == ("crème", "flan")
     assert targets.tolist() == [0, 1, 1, 0]
     assert features[:, 0].tolist() == [3750.5, -12.25, 1200, 7]
     assert np.diff(features[:, 1]).tolist() == [1, 43, -104]
@@ -87,7 +88,7 @@ def test_a_way_of_saving_trains_the_same(way, learn):
     features, targets, known = learn(CLEAN)
     other_features, other_targets, other = learn(SAME[way])
     np.testing.assert_array_equal(other_features, features)
-    assert (other_targets.tolist(), other.outputs) == (targets.tolist(), known.outputs)
+    assert (other_targets.tolist(), other.targets[0].outputs) == (targets.tolist(), known.targets[0].outputs)
 
 
 @pytest.mark.parametrize("way", sorted(set(SAME) - {"serial dates"}))
@@ -101,7 +102,7 @@ def test_spaces_apostrophes_and_other_separators_in_values_do_not_part_cells(sep
     rest = ";" if separator == "," else ","
     labels = [f"it's Joe's{rest} isn't it", f"O'Neil's dog{rest} I'd say"]
     features, _, known = learn(lines(f"x{separator}y", *(f"{n}.5{separator}{labels[n % 2]}" for n in range(6))))
-    assert known.outputs == tuple(sorted(labels))
+    assert known.targets[0].outputs == tuple(sorted(labels))
     assert features.ravel().tolist() == [0.5, 1.5, 2.5, 3.5, 4.5, 5.5]
 
 
@@ -113,14 +114,14 @@ def test_a_header_may_hold_numbers(header, learn):
 
 def test_bars_between_labels_do_not_part_cells(learn):
     _, targets, known = learn("x,y\n0.5,a|b\n1.5,b|c\n2.5,a|c\n")
-    assert (known.outputs, targets.tolist()) == (("a", "b", "c"), [[1, 1, 0], [0, 1, 1], [1, 0, 1]])
+    assert (known.targets[0].outputs, targets.tolist()) == (("a", "b", "c"), [[1, 1, 0], [0, 1, 1], [1, 0, 1]])
 
 
 def test_totals_are_left_out_but_a_class_called_total_is_not(learn, caplog):
     features, *_ = learn("y,x\na,1.5\nb,2\na,3\nTotal,6.5\n")
     assert features.ravel().tolist() == [1.5, 2, 3]
     assert "table.csv:5: this row sums up" in caplog.text
-    assert learn("y,x\npartial,1.5\ntotal,2\npartial,3\ntotal,6.5\n")[2].outputs == ("partial", "total")
+    assert learn("y,x\npartial,1.5\ntotal,2\npartial,3\ntotal,6.5\n")[2].targets[0].outputs == ("partial", "total")
 
 
 def test_rows_that_omit_their_last_cells_have_them_empty(learn, caplog):
@@ -177,8 +178,8 @@ MANY = [f"{n}.5,{'ab'[n % 2]}" for n in range(30)]
         ("x,y\n1,\n2,\n", "no row has a value in column 'y'"),
     ],
 )
-def test_a_table_that_cannot_be_read_gets_its_cause_named(content, message, write, tmp_path):
+def test_a_table_that_cannot_be_read_gets_its_cause_named(content, message, write):
     spec = DataSpec(source=write(content), target="y")
     with pytest.raises(UserError, match=message):
-        examples = read_table(tmp_path / "table.csv", Request(spec))["train"]
-        examples.learn(np.arange(len(examples)))
+        examples = Table(location=spec.source).read(Request(spec))["train"]
+        learned_features(examples.inputs[0], np.arange(len(examples)), is_first=True)

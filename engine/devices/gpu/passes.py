@@ -16,7 +16,7 @@ from singa.engine.graph.expression import RELU, Expression, operand, operands_of
 from singa.engine.graph.fusion import apply_rule, for_kernels, formula_of
 from singa.engine.graph.ops.batch_norm import Normalize, NormalizeGradient, NormalizeSums
 from singa.engine.graph.ops.elementwise import Elementwise, Repack
-from singa.engine.graph.ops.feeding import Fetch, Gather, Record
+from singa.engine.graph.ops.feeding import Fetch, Gather, Store
 from singa.engine.graph.ops.pooling import MaxPool, MaxPoolGradient
 from singa.engine.graph.ops.sample_norm import LogSoftmax, LogSoftmaxGradient
 from singa.engine.graph.ops.shape import Reshape
@@ -51,7 +51,7 @@ def _stores_and_tables(node: Node) -> Sequence[Value]:
     """The values that kernels reach by 64-bit offsets."""
     if isinstance(node.op, Gather):
         return node.reads[:1]
-    return node.reads if isinstance(node.op, Fetch) else node.writes if isinstance(node.op, Record) else ()
+    return node.reads if isinstance(node.op, Fetch) else node.writes if isinstance(node.op, Store) else ()
 
 
 def _check(node: Node, device: str) -> None:
@@ -70,7 +70,7 @@ def _check(node: Node, device: str) -> None:
 
 def _with_whole_vectors(node: Node) -> list[Node]:
     """Gives a node padded copies of the dense values that its kernel would read or write as vectors."""
-    if isinstance(node.op, Repack | Reshape | Fetch | Record):
+    if isinstance(node.op, Repack | Reshape | Fetch | Store):
         return [node]
     exempt = node.reads[:2] if isinstance(node.op, Gather) else ()
     copies = {

@@ -7,7 +7,7 @@ import numpy as np
 from singa.engine.arrays import Array
 from singa.engine.devices.reference.registry import kernel
 from singa.engine.graph.core import Node
-from singa.engine.graph.ops.feeding import Blend, Border, Fetch, Gather, Mixture, Placement, Record
+from singa.engine.graph.ops.feeding import Blend, Border, Fetch, Gather, Mixture, Placement, Store
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,8 @@ def _fetch(op: Fetch, node: Node, cursor: Array, *tables: Array) -> list[Array]:
     return [table[cursor[0]] for table in tables]
 
 
-@kernel(Record)
-def _record(op: Record, node: Node, cursor: Array, *rows: Array) -> list[Array | Row]:
+@kernel(Store)
+def _record(op: Store, node: Node, cursor: Array, *rows: Array) -> list[Array | Row]:
     return [cursor + 1, *(Row(int(cursor[0]), row) for row in rows)]
 
 

@@ -12,32 +12,54 @@ from singa.engine.devices.reference.feeding import gather
 from singa.engine.errors import UserError
 from singa.engine.formats.onnx.builder import Builder
 from singa.engine.formats.onnx.graph import TRACED_BATCHES, translated
-from singa.engine.graph.core import Node
+from singa.engine.graph.core import Graph, Node, Op, Value
+from singa.engine.graph.fusion import fuse_backward
+from singa.engine.graph.ops.elementwise import assign
 from singa.engine.graph.ops.feeding import Gather
-from singa.engine.preprocessing import Preprocessing
 from singa.engine.trainer.predictor import Inference
+from singa.engine.trainer.spec import EvaluationSpec
+from singa.engine.trainer.step import TrainingSetup
 
-# Of 2020, so that old and small runtimes load the file. It is the first whose Softmax takes a single axis.
+# Of 2020, so that old and small runtimes load the file.
 OPSET, IR_VERSION = 13, 7
-INPUT = "input"
 LARGEST_FILE = 2**31 - 1
 
 
-def output_name(data: Preprocessing) -> str:
-    return "value" if data.task == "regression" else "scores"
+class _MeanOfViews(Op):
+    """(x) -> (y). The views of test-time augmentation pass through the net as one longer batch, until this."""
 
 
-def onnx_model(inference: Inference, weights: Weights, data: Preprocessing, version: str) -> bytes:
-    """`inference` is for one sample on the reference device, which leaves the ops as the layers wrote them."""
+def input_names(setup: TrainingSetup) -> dict[str, str]:
+    """The tensor of each input."""
+    return {one.name: f"input_{one.name}" if place else "input" for place, one in enumerate(setup.inputs)}
+
+
+def _output_names(setup: TrainingSetup) -> list[str]:
+    targets = [head.target for head in setup.heads]
+    return [one.export_facts()["output"] + f"_{one.name}" * (len(targets) > 1) for one in targets]
+
+
+def onnx_model(setup: TrainingSetup, spec: EvaluationSpec, weights: Weights, version: str) -> bytes:
+    inference, twin = (Inference(setup, spec, size) for size in TRACED_BATCHES)
     if sum(parameter.value.size for parameter in inference.net.parameters) * 4 > LARGEST_FILE:
         raise UserError("The net's weights exceed 2 GiB, which is all that an ONNX file holds. Export to safetensors.")
-    builder, outputs = _add_net(inference, weights)
-    _add_answers(builder, outputs, [weight for weight, _ in inference.views], data)
+    inputs, outputs, (ours, scores) = input_names(setup), _output_names(setup), _with_scores(inference)
+
+    def enter(builder: Builder, node: Node) -> None:
+        (name,) = (name for name, store in inference.stores.items() if store is node.input(0))
+        _add_input(builder, node, inputs[name], [placements[name][:1] for _, placements in inference.views])
+
+    def average(builder: Builder, node: Node) -> None:
+        _add_mean(builder, node, [weight for weight, _ in inference.views])
+
+    builder = translated(ours, _with_scores(twin)[0], weights, {Gather: enter, _MeanOfViews: average})
+    for value, name in zip(scores, outputs, strict=True):
+        builder.add("Identity", builder.tensor(value), output=name)
     graph = helper.make_graph(
         builder.nodes,
         "singa",
-        [_batch_of(INPUT, channels_first(data.stored_shape))],
-        [_batch_of(output_name(data), [len(data.outputs)])],
+        [_batch_of(inputs[one.name], channels_first(one.stored_shape)) for one in setup.inputs],
+        [_batch_of(name, [size]) for name, size in zip(outputs, setup.head_sizes, strict=True)],
     )
     model = helper.make_model(
         graph,
@@ -49,7 +71,7 @@ def onnx_model(inference: Inference, weights: Weights, data: Preprocessing, vers
     # Each of the helpers above copies what it is given, so the weights go in last, and one at a time.
     while builder.initializers:
         model.graph.initializer.append(builder.initializers.pop(0))
-    helper.set_model_props(model, {key: json.dumps(fact) for key, fact in _metadata(data).items()})
+    helper.set_model_props(model, {key: json.dumps(fact) for key, fact in _metadata(setup).items()})
     return bytes(model.SerializeToString())
 
 
@@ -57,20 +79,20 @@ def _batch_of(name: str, shape: Sequence[int]) -> Any:
     return helper.make_tensor_value_info(name, TensorProto.FLOAT, ["N", *shape])
 
 
-def _add_net(inference: Inference, weights: Weights) -> tuple[Builder, str]:
-    first, second = (inference.traced(size) for size in TRACED_BATCHES)
+def _with_scores(inference: Inference) -> tuple[Graph, list[Value]]:
+    graph, results = inference.graph.with_nodes(inference.graph.nodes), []
+    graph.label = "answers"
+    for head, outputs in zip(inference.setup.heads, inference.net.outputs, strict=True):
+        if len(inference.views) > 1:
+            outputs = graph.add(_MeanOfViews(), [outputs], [outputs.like()]).output()
+        with graph.active():
+            scores = head.target.exported_scores(outputs)
+        results.append(assign(graph, scores.stored("scores"), lambda x: x, scores))
+    return fuse_backward(graph), results
 
-    def enter(builder: Builder, node: Node) -> None:
-        assert isinstance(node.op, Gather)
-        _add_intake(builder, node.op, node, [placements[:1] for _, placements in inference.views])
 
-    builder = translated(first.graph, second.graph, weights, {Gather: enter})
-    return builder, builder.tensor(first.outputs)
-
-
-def _add_intake(builder: Builder, op: Gather, node: Node, views: Sequence[Array]) -> None:
-    """The views of test-time augmentation pass through the net as one longer batch."""
-    shown = [_add_view(builder, op, node, placements) for placements in views]
+def _add_input(builder: Builder, node: Node, name: str, views: Sequence[Array]) -> None:
+    shown = [_add_view(builder, node, name, placements) for placements in views]
     raw = shown[0] if len(shown) == 1 else builder.add("Concat", *shown, axis=0)
     per_channel = (-1, *[1] * (len(node.output().shape) - 2))
     scale, shift = (builder.floats(builder.constant(value).reshape(per_channel)) for value in node.reads[2:])
@@ -78,12 +100,12 @@ def _add_intake(builder: Builder, op: Gather, node: Node, views: Sequence[Array]
     builder.bind(node.output(), builder.batch, first=True)
 
 
-def _add_view(builder: Builder, op: Gather, node: Node, placements: Array) -> str:
+def _add_view(builder: Builder, node: Node, tensor: str, placements: Array) -> str:
     # A picture of its own coordinates shows which rows and columns the engine takes.
+    assert isinstance(node.op, Gather)
     _, height, width, _ = node.input(0).nhwc
     coordinates = np.moveaxis(np.indices((height, width)), 0, -1)[None]
-    (taken,) = gather(coordinates, placements, node.output().nhwc, op.border)
-    tensor = INPUT
+    (taken,) = gather(coordinates, placements, node.output().nhwc, node.op.border)
     for axis, size, places in ((2, height, taken[:, 0, 0]), (3, width, taken[0, :, 1])):
         if (np.diff(places) != 1).any():
             tensor = builder.add("Gather", tensor, builder.integers(places), axis=axis)
@@ -92,27 +114,17 @@ def _add_view(builder: Builder, op: Gather, node: Node, placements: Array) -> st
     return tensor
 
 
-def _add_answers(builder: Builder, outputs: str, view_weights: Sequence[float], data: Preprocessing) -> None:
-    builder.label, add, name = "answers", builder.add, output_name(data)
-    if len(view_weights) > 1:
-        by_view = add("Reshape", outputs, builder.integers([len(view_weights), -1, len(data.outputs)]))
-        weighted = add("Mul", by_view, builder.floats(np.reshape(view_weights, (-1, 1, 1))))
-        outputs = add("ReduceSum", weighted, builder.integers([0]), keepdims=0)
-    if data.task == "regression":
-        add("Add", add("Mul", outputs, builder.floats(data.target_std)), builder.floats(data.target_mean), output=name)
-    elif data.task == "multi_label":
-        add("Sigmoid", outputs, output=name)
-    else:
-        add("Softmax", outputs, axis=1, output=name)
+def _add_mean(builder: Builder, node: Node, weights: Sequence[float]) -> None:
+    add, (source, result) = builder.add, node.values
+    by_view = add("Reshape", builder.tensor(source), builder.integers([len(weights), -1, source.channels]))
+    weighted = add("Mul", by_view, builder.floats(np.reshape(weights, (-1, 1, 1))))
+    builder.bind(result, add("ReduceSum", weighted, builder.integers([0]), keepdims=0))
 
 
-def _metadata(data: Preprocessing) -> dict[str, object]:
-    """What a program needs in order to feed the model and to read its answers. Each entry is stored as JSON."""
-    facts: dict[str, object] = {"task": data.task, "values" if data.task == "regression" else "classes": data.outputs}
-    if data.reader == "table":
-        return facts | {"input": "The numbers of the features in `columns`, side by side.", "columns": data.recipe}
-    if data.stored_type == "uint8":
-        facts["input"] = "Pictures as (N, C, H, W), from 0 to 255."
-    else:
-        facts["input"] = "Samples in the units of the training arrays, with any channels first."
-    return facts | {"resize": data.recipe} if data.reader == "photos" else facts
+def _metadata(setup: TrainingSetup) -> dict[str, object]:
+    """The first input's and the first target's facts stand at the top. With several, all are listed by tensor too."""
+    names = input_names(setup)
+    inputs = {names[one.name]: one.export_facts() for one in setup.inputs}
+    outputs = {name: head.target.export_facts() for name, head in zip(_output_names(setup), setup.heads, strict=True)}
+    facts: dict[str, object] = next(iter(outputs.values())) | next(iter(inputs.values()))
+    return facts | {key: group for key, group in (("inputs", inputs), ("outputs", outputs)) if len(group) > 1}

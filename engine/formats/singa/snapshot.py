@@ -10,7 +10,7 @@ from singa.engine.arrays import Array, Shape, Weights
 from singa.engine.files import replacing
 from singa.engine.formats.singa.damage import Damage, reading
 from singa.engine.formats.singa.framing import records, write_record
-from singa.engine.formats.singa.naming import as_singa_keeps
+from singa.engine.formats.singa.tensor_names import as_singa_keeps
 from singa.engine.formats.singa.wire import bytes_field, fields, integer_fields, varint
 
 VERSION = 3100

@@ -9,7 +9,7 @@ from typing import Literal, cast
 
 from singa.engine.arrays import Array, Shape
 from singa.engine.errors import UserError
-from singa.engine.formats.singa import checkpoint, naming
+from singa.engine.formats.singa import checkpoint, tensor_names
 from singa.engine.formats.singa.archive import pickle_refusal, read_archive
 from singa.engine.formats.singa.damage import Damage, reading
 from singa.engine.formats.singa.framing import MAGIC
@@ -35,9 +35,9 @@ class SingaWeights:
     def for_net(self, shapes: Mapping[str, Shape], location: str) -> dict[str, Array]:
         """Under the names and in the layouts of a net with these tensors."""
         if self.kind == "checkpoint":
-            return naming.by_order(self.tensors, shapes, location)
-        naming.warn_of_lost_shortcuts(self.tensors, location)
-        return naming.by_name(self.tensors, shapes)
+            return tensor_names.by_order(self.tensors, shapes, location)
+        tensor_names.warn_of_lost_shortcuts(self.tensors, location)
+        return tensor_names.by_name(self.tensors, shapes)
 
 
 def data_file(path: Path) -> Path:

@@ -22,7 +22,7 @@ class Fetch(Op):
 
 
 @dataclass(frozen=True)
-class Record(Op):
+class Store(Op):
     """(cursor, rows...) -> (cursor, tables...): stores each float32 row at the cursor, then adds 1 to it."""
 
 

@@ -15,7 +15,7 @@ from gpu.mock_cuda.cudnn import Cudnn
 from gpu.mock_cuda.cupy import Cuda
 
 from singa.engine.devices.gpu.cuda import libraries
-from singa.engine.selfcheck import serving, trials
+from singa_cli.selfcheck import server, trials
 
 USERS = [
     *(f"singa.engine.devices.gpu.cuda.{name}" for name in ("compiler", "copies", "device", "plans", "streams")),
@@ -43,5 +43,5 @@ def install(patch, capabilities=(90,), driver=12080):
     patch.setattr(libraries, "load_from_wheel", lambda name: None)
     cublas = Cublas(cuda)
     patch.setattr(libraries, "load_cublas", lambda: cublas)
-    patch.setattr(trials.TrialRunner, "run", lambda _, trial: serving.run_trial(trial, lambda _: None))
+    patch.setattr(trials.TrialRunner, "run", lambda _, trial: server.run_trial(trial, lambda _: None))
     return SimpleNamespace(cuda=cuda, cudnn=modules["cudnn"], cublas=cublas)

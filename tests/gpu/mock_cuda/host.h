@@ -35,8 +35,8 @@ static void __syncthreads() { swapcontext(&coroutines[threadIdx.x], &scheduler);
 
 // Each argument has 8 bytes. Braces make them be taken in order.
 struct Call { template <class... A> Call(void (*kernel)(A...), A... arguments) { kernel(arguments...); } };
-template <class A> static A take(const char*& slot) { A a; __builtin_memcpy(&a, slot, sizeof a); slot += 8; return a; }
-template <class... A> static void call(void (*kernel)(A...), const char* slot) { Call{kernel, take<A>(slot)...}; }
+template <class A> static A next_argument(const char*& slot) { A a; __builtin_memcpy(&a, slot, sizeof a); slot += 8; return a; }
+template <class... A> static void call(void (*kernel)(A...), const char* slot) { Call{kernel, next_argument<A>(slot)...}; }
 
 // NumPy's letters for the parameters' types.
 static constexpr char letter(const void*) { return 'L'; }

@@ -5,12 +5,12 @@ from typing import get_args
 from singa.engine.devices.cpu.calls import Call, Field
 from singa.engine.devices.cpu.lowering.registry import Target, lowers
 from singa.engine.graph.core import ITEM_BYTES, Node, Op
-from singa.engine.graph.ops.feeding import Blend, Border, Fetch, Gather, Record
+from singa.engine.graph.ops.feeding import Blend, Border, Fetch, Gather, Store
 
 
-@lowers(Fetch, Record)
+@lowers(Fetch, Store)
 def _move_rows(op: Op, node: Node, target: Target) -> list[Call]:
-    storing = isinstance(op, Record)
+    storing = isinstance(op, Store)
     tables, rows = (node.writes[1:], node.reads[1:]) if storing else (node.reads[1:], node.writes)
     fields: list[Field] = []
     for table, row in zip(tables, rows, strict=True):

@@ -15,7 +15,8 @@ from singa.engine.graph.ops.product import MatMul
 def _matmul(op: MatMul | MatMulThen, node: Node, target: Target) -> list[Call]:
     result, epilogue = node.output(), None
     if isinstance(op, MatMulThen):
-        op, epilogue = op.product, formula_fields([op.formula], [result, *node.reads[2:]], result.shape, [result])
+        epilogue = formula_fields([op.formula], [result, *node.reads[2:]], result.shape, [result])
+        op = op.product
     rows, columns, depth, left, right, batch = op.geometry(node)
     factors = [node.input(0), *left, *walk(batch, 0), node.input(1), *right, *walk(batch, 1)]
     return [Call("matmul", [math.prod(run.size for run in batch), rows, columns, depth, *factors, result, epilogue])]

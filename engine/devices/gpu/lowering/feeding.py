@@ -7,7 +7,7 @@ from singa.engine.devices.gpu.lowering.registry import lowers
 from singa.engine.devices.gpu.recipe import Argument, Jobs, Recipe, groups_for, named
 from singa.engine.devices.gpu.source import THREADS
 from singa.engine.graph.core import Node, Value
-from singa.engine.graph.ops.feeding import Blend, Border, Fetch, Gather, Mixture, Placement, Record
+from singa.engine.graph.ops.feeding import Blend, Border, Fetch, Gather, Mixture, Placement, Store
 
 _MIRRORS: dict[Border, int] = {"zeros": 0, "edge": 0, "reflect": 1, "symmetric": 2}
 RECORDED_BY_ONE_GROUP = 8 * THREADS
@@ -36,8 +36,8 @@ def _fetch(op: Fetch, node: Node, recipe: Recipe) -> None:
     _move_rows(recipe, node.input(0), node.reads[1:], node.writes, record=False)
 
 
-@lowers(Record)
-def _record(op: Record, node: Node, recipe: Recipe) -> None:
+@lowers(Store)
+def _record(op: Store, node: Node, recipe: Recipe) -> None:
     _move_rows(recipe, node.input(0), node.writes[1:], node.reads[1:], record=True)
 
 

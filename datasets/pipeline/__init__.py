@@ -1,0 +1,1 @@
+"""From a source's examples to splits and batches."""

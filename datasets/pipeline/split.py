@@ -1,0 +1,75 @@
+"""Samples that are ready for a net, with their targets in its order."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+import numpy as np
+
+from singa.datasets.examples import Where
+from singa.datasets.samples import Samples, stored_batches
+from singa.engine.arrays import Array
+from singa.engine.nn.ends import Batch
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    name: str
+    """`train`, `validation` or `test`; `all` for a whole source, and `inputs` for prediction."""
+    samples: Mapping[str, Samples]
+    """By input: the source's samples, which the training and validation splits may share."""
+    stored_count: int
+    rows: Array
+    """Which of the `stored_count` samples belong to this split."""
+    targets: Batch
+    """By target, for those rows. Empty without labels."""
+    where: Where
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def sample_name(self, index: int) -> str:
+        return self.where(int(self.rows[index]))
+
+    def load(self, indices: Array) -> Batch:
+        (batch,) = stored_batches(self.samples, self.rows[indices], len(indices))
+        return batch
+
+    def batches(self, size: int, rows: range | None = None) -> Iterator[Batch]:
+        """The stored samples in order, or those at `rows`. The last batch may be short."""
+        return stored_batches(self.samples, self.rows if rows is None else self.rows[rows.start : rows.stop], size)
+
+
+class _Places:
+    """Counts through several splits, one after another."""
+
+    def __init__(self, splits: Sequence[Split]) -> None:
+        self.splits, self._starts = splits, [0, *accumulate(map(len, splits))]
+
+    def find(self, index: int) -> tuple[Split, int]:
+        place = bisect_right(self._starts, index) - 1
+        return self.splits[place], int(self.splits[place].rows[index - self._starts[place]])
+
+    def where(self, index: int) -> str:
+        split, row = self.find(index)
+        return split.where(row)
+
+
+class _Joined(Samples):
+    def __init__(self, places: _Places, name: str) -> None:
+        self._places, self._name, first = places, name, places.splits[0].samples[name]
+        self.shape, self.dtype = first.shape, first.dtype
+
+    def load(self, index: int) -> Array:
+        split, row = self._places.find(index)
+        return split.samples[self._name].load(row)
+
+
+def join(splits: Sequence[Split]) -> Split:
+    """Unlabelled splits, one after another."""
+    if len(splits) == 1:
+        return splits[0]
+    places, count = _Places(splits), sum(map(len, splits))
+    samples = {name: _Joined(places, name) for name in splits[0].samples}
+    return Split(splits[0].name, samples, count, np.arange(count), {}, places.where)

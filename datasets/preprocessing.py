@@ -1,0 +1,75 @@
+"""A net's inputs and targets, as they were learned from its training data. They travel in the snapshot."""
+
+from typing import Annotated, Self
+
+from pydantic import ConfigDict, Field
+
+from singa.datasets.examples import Examples, InputColumn, digest
+from singa.datasets.inputs import Input, Picture
+from singa.datasets.samples import Samples
+from singa.datasets.spec import DataSpec
+from singa.datasets.tables.cells import Notation
+from singa.datasets.targets import Classes, Target
+from singa.engine.arrays import Array, Shape
+from singa.engine.errors import UserError
+from singa.engine.nn.ends import Batch
+from singa.engine.parts import Spec
+from singa.engine.text import counted, listing
+
+
+class Preprocessing(Spec):
+    # A later release may add keys without a new snapshot format.
+    model_config = ConfigDict(extra="ignore")
+
+    inputs: Annotated[list[Input], Field(min_length=1)]
+    targets: Annotated[list[Target], Field(min_length=1)]
+    notation: Notation = Notation()
+    """How the training table wrote numbers and dates."""
+
+    @classmethod
+    def plain(cls, shape: Shape, classes: int) -> Self:
+        """For timing a net on pictures in bytes."""
+        return cls(inputs=[Picture.plain(shape)], targets=[Classes(name="y", outputs=tuple(map(str, range(classes))))])
+
+    @classmethod
+    def learn(cls, examples: Examples, rows: Array, spec: DataSpec) -> tuple[Self, dict[str, Samples]]:
+        """From the training `rows` alone. It also gives all the examples' samples, by input."""
+        for names in ([column.name for column in columns] for columns in (examples.inputs, examples.targets)):
+            if len(set(names)) < len(names):
+                raise UserError(f"Two of {listing(names)} are one column, or have one name. Rename or remove one.")
+        targets = [Target.for_task(column.task).learn(column, rows, spec) for column in examples.targets]
+        learned = []
+        for place, column in enumerate(examples.inputs):
+            if found := Input.for_column(column).learn(column, rows, spec, is_first=not place):
+                learned.append(found)
+        preprocessing = cls(inputs=[one for one, _ in learned], targets=targets, notation=examples.notation)
+        return preprocessing, {one.name: samples for one, samples in learned}
+
+    def inputs_from(self, kind: type) -> list[Input]:
+        return [one for one in self.inputs if one.reads is kind]
+
+    def _paired(self, examples: Examples) -> list[tuple[Input, InputColumn]]:
+        """Each input takes the next column that it can read."""
+        offered, pairs = list(examples.inputs), []
+        for one in self.inputs:
+            column = next((column for column in offered if isinstance(column, one.reads)), None)
+            if column is None:
+                raise one.lack(examples.where(0))
+            offered.remove(column)
+            pairs.append((one, column))
+        return pairs
+
+    def samples(self, examples: Examples) -> dict[str, Samples]:
+        return {one.name: one.samples(column, examples.where) for one, column in self._paired(examples)}
+
+    def stored_targets(self, examples: Examples) -> Batch:
+        if len(examples.targets) != len(self.targets):
+            given, names = counted(len(examples.targets), "target"), listing([one.name for one in self.targets])
+            raise UserError(f"{examples.where(0)} has {given}, but the net has {names}.")
+        pairs = zip(self.targets, examples.targets, strict=True)
+        return {target.name: target.matched(column, examples.where) for target, column in pairs}
+
+    def fingerprint(self, examples: Examples) -> str:
+        """Changes when what the net gets of them does, and not when the files are moved or copied."""
+        further = [column.digest() for _, column in self._paired(examples)[1:]]
+        return digest([examples.digest, *further]) if further else examples.digest

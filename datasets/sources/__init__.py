@@ -1,0 +1,1 @@
+"""Recognising and reading users' files. `choice.py` lists the sources."""

@@ -1,0 +1,133 @@
+"""The family of sources: how a kind of file is recognised, and read into named columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from singa.datasets.examples import CellColumns, Examples, SampleColumn, SplitName, TargetColumn, Wanted
+from singa.datasets.inputs import Input
+from singa.datasets.inputs.columns import learned_features
+from singa.datasets.preprocessing import Preprocessing
+from singa.datasets.sources.builtin import Progress
+from singa.datasets.spec import DataSpec
+from singa.datasets.tables.cells import Cells, Notation
+from singa.datasets.tables.sheet import Sheet
+from singa.datasets.targets import Target
+from singa.engine.arrays import Array, Shape
+from singa.engine.errors import UserError
+from singa.engine.parts import Part
+
+Splits = dict[SplitName, Examples]
+"""The split is "train" unless the source itself sets some samples aside."""
+
+TABLE_ENDINGS = (".csv", ".tsv", ".tab", ".txt")
+
+
+@dataclass(frozen=True)
+class Request:
+    spec: DataSpec
+    known: Preprocessing | None = None
+    """Set when the data is for a net that exists."""
+    needs_targets: bool = True
+    """False for prediction, where the source may lack labels."""
+    progress: Progress | None = None
+
+    def wanted(self, place: int = 0) -> Wanted:
+        if self.known:
+            target = self.known.targets[min(place, len(self.known.targets) - 1)]
+            return Wanted(target.task, target.outputs)
+        task, classes = None if self.spec.task == "auto" else self.spec.task, self.spec.classes
+        has_classes = task is None or Target.for_task(task).has_classes
+        return Wanted(task, tuple(classes) if classes is not None and has_classes else None)
+
+    def sample_input(self, place: int = 0) -> Input | None:
+        """The net's input for that column of pictures or rows."""
+        return next(iter(self.known.inputs_from(SampleColumn)[place:]), None) if self.known else None
+
+    @property
+    def names_only_cells(self) -> bool:
+        """Whether the net, or else the job, reads nothing but a table's cells."""
+        if self.known:
+            return not self.known.inputs_from(SampleColumn)
+        return bool(self.spec.inputs) and not self.spec.picture_names
+
+    def cells(self, sheet: Sheet) -> Cells:
+        chosen = Notation(decimal_mark=self.spec.decimal_mark, date_order=self.spec.date_order)
+        return Cells(sheet, chosen, self.known.notation if self.known else Notation())
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What choosing a net needs to know of a source's training samples."""
+
+    noun: str
+    samples: int
+    targets: Sequence[Target]
+    class_sizes: Array | None = None
+    """Of the first target, where it is one class a sample."""
+    shape: Shape | None = None
+    """Of samples that are arrays already."""
+    photo_sizes: Array | None = None
+    """The widths and heights of some."""
+    columns: Sequence[str] = ()
+    """Those of a table that can be learned from."""
+    validation_samples: int = 0
+
+    @classmethod
+    def of(cls, noun: str, targets: Sequence[TargetColumn], columns: CellColumns | None, is_first: bool) -> "Survey":
+        values = targets[0].values
+        sizes = np.bincount(values + 1, minlength=1)[1:] if values.ndim == 1 else None
+        features = learned_features(columns, np.arange(len(values)), is_first) if columns else []
+        if not all(one.outputs for one in targets):
+            raise UserError(f"No {noun} has a label, so there is nothing to learn.")
+        found = [Target.for_task(one.task)(name=one.name, outputs=one.outputs) for one in targets]
+        return cls(noun, len(values), found, sizes, columns=[feature.column for feature in features])
+
+
+class Source(Part, kind="source"):
+    """A kind of file or folder that holds samples. `choice.py` says in which order they are tried."""
+
+    is_named_in_jobs = False
+    noun: ClassVar[str]
+    keys: ClassVar[tuple[str, ...]] = ()
+    """The keys of `data` that it follows, among those that only some sources can."""
+    is_users: ClassVar[bool] = True
+    """False for a public set, whose splits are its publisher's."""
+
+    location: str
+
+    @property
+    def path(self) -> Path:
+        return Path(self.location)
+
+    @classmethod
+    def recognises(cls, path: Path, start: bytes | None, request: Request) -> bool:
+        """`start` is a file's first bytes, or `None` for a folder."""
+        return False
+
+    def read(self, request: Request) -> Splits:
+        raise NotImplementedError
+
+    def inputs_to_predict(self, request: Request) -> list[Examples]:
+        return list(self.read(request).values())
+
+    def peek(self, spec: DataSpec) -> tuple[Preprocessing, int] | None:
+        """Stand-ins for its inputs and targets, and its number of training samples, if those need no reading."""
+        return None
+
+    def guess_target(self, spec: DataSpec) -> tuple[str, str] | None:
+        """Where a job must name its target: the likeliest, and a sentence that says why."""
+        return None
+
+    def survey(self, spec: DataSpec) -> Survey:
+        examples = self.read(Request(spec)).get("train")
+        if not examples or not examples.targets:
+            raise UserError(f"{self.location} holds no labelled training samples.")
+        first, last = examples.inputs[0], examples.inputs[-1]
+        shape = first.shape if isinstance(first, SampleColumn) else None
+        noun = "row" if shape is None else "picture" if len(shape) == 3 else "sample"
+        survey = Survey.of(noun, examples.targets, last if isinstance(last, CellColumns) else None, last is first)
+        return replace(survey, shape=shape)

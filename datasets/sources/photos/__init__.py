@@ -1,0 +1,1 @@
+"""Photos in class folders, or listed with their labels in a CSV."""

@@ -1,0 +1,192 @@
+"""The family of targets: how one is read, learned, judged, decoded and exported."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Self
+
+import numpy as np
+from pydantic import ConfigDict, Field
+
+from singa.datasets.examples import TargetColumn, Wanted, Where
+from singa.datasets.spec import DataSpec
+from singa.datasets.tables.cells import Cells
+from singa.datasets.tables.sheet import Column
+from singa.engine.arrays import Array
+from singa.engine.errors import UserError
+from singa.engine.graph.core import Value
+from singa.engine.nn.ends import Batch, Comparison, Outcomes, Task
+from singa.engine.nn.losses import Loss
+from singa.engine.nn.metrics import Metric
+from singa.engine.parts import Part
+from singa.engine.text import listing
+
+MOST_NAMES_SHOWN = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """What the net says of one target of one sample."""
+
+    label: str | list[str] | None = None
+    """The likeliest class. With several labels a sample, all those above one half, the likeliest first."""
+    scores: dict[str, float] | None = None
+    """Probabilities by class name: all in the net's order, or the top ones, the likeliest first."""
+    value: float | dict[str, float] | None = None
+    """In the target's units. Several values are given by name."""
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What an evaluation shows of one target, among the samples that have it. Each kind fills in what it has."""
+
+    wrong: Array | None = None
+    """A mask of those samples, where an answer is either right or wrong."""
+    class_counts: Array | None = None
+    """(3, outputs): right predictions, all predictions, and true cases."""
+    classes: tuple[Array, Array] | None = None
+    values: tuple[Array, Array] | None = None
+    """Each sample's true and predicted class, or values."""
+
+
+class Target(Part, kind="target"):
+    """What the net says of each sample. `stored` targets are a column's values, in the order of `outputs`."""
+
+    # A later release may add keys without a new snapshot format.
+    model_config = ConfigDict(extra="ignore")
+    is_named_in_jobs = False
+    task: ClassVar[Task]
+    usual_loss: ClassVar[type[Loss]]
+    usual_metrics: ClassVar[Sequence[type[Metric]]]
+    has_classes: ClassVar[bool] = True
+    has_one_class: ClassVar[bool] = False
+
+    name: str
+    outputs: Annotated[tuple[str, ...], Field(min_length=1)]
+    """The class names, or the names of the values to predict."""
+
+    @staticmethod
+    def for_task(task: Task) -> "type[Target]":
+        return next(member for member in Target.members.values() if member.task == task)  # type: ignore[no-any-return]
+
+    @classmethod
+    def lacking(cls, cells: Cells, column: Column, wanted: Wanted) -> Array:
+        """A mask of the rows that have no target."""
+        raise NotImplementedError
+
+    @classmethod
+    def from_cells(cls, cells: Cells, column: Column, wanted: Wanted) -> TargetColumn:
+        """Every row has its target."""
+        raise NotImplementedError
+
+    @classmethod
+    def from_array(cls, name: str, array: Array, where: Where, wanted: Wanted) -> TargetColumn:
+        """`array` is (n,) or (n, k), of finite numbers."""
+        raise NotImplementedError
+
+    @classmethod
+    def strata(cls, values: Array) -> Array:
+        """The groups that every split should hold in proportion, counted from 0."""
+        return np.zeros(len(values), np.int32)
+
+    @classmethod
+    def require_job_task(cls, spec: DataSpec) -> None:
+        if spec.task not in ("auto", cls.task):
+            raise UserError(f"The targets of {spec.source} are for {cls.task}, not {spec.task}.", ("data", "task"))
+
+    @classmethod
+    def named(cls, name: str, outputs: tuple[str, ...], spec: DataSpec) -> Self:
+        """Checks the job's keys about targets, which needs no values."""
+        cls.require_job_task(spec)
+        key = ("data", "balance")
+        if spec.balance and not cls.has_one_class:
+            raise UserError(f"`balance` needs one class a sample, but the task is {cls.task}. Remove it.", key)
+        if spec.balance and not spec.shuffle:
+            raise UserError("`balance` draws samples at random, so it needs `shuffle: true`.", key)
+        return cls(name=name, outputs=cls.settled_outputs(outputs, spec))
+
+    @classmethod
+    def settled_outputs(cls, found: tuple[str, ...], spec: DataSpec) -> tuple[str, ...]:
+        raise NotImplementedError
+
+    @classmethod
+    def learn(cls, column: TargetColumn, rows: Array, spec: DataSpec) -> Self:
+        """From the training `rows` alone."""
+        return cls.named(column.name, column.outputs, spec)
+
+    def matched(self, column: TargetColumn, where: Where) -> Array:
+        """A source's values as stored targets. The net may have been trained on another source."""
+        raise NotImplementedError
+
+    def require_task(self, column: TargetColumn, where: Where, *others: Task) -> None:
+        if column.task not in (self.task, *others):
+            raise UserError(f"{where(0)} has a target for {column.task}, but the net is for {self.task}.")
+
+    def example(self, random: np.random.Generator, count: int) -> Array:
+        """Made-up stored targets."""
+        return random.integers(0, 2, (count, len(self.outputs))).astype(np.float32)
+
+    def present(self, stored: Array) -> Array:
+        return np.asarray(stored >= 0 if stored.ndim == 1 else ~np.isnan(stored[:, 0]))
+
+    def encode(self, stored: Array) -> Batch:
+        return {"expected": np.where(np.isnan(stored), 0, stored).astype(np.float32)}
+
+    def mix(self, own: Batch, partners: Batch, shares: Array) -> Batch:
+        return {"expected": ((1 - shares) * own["expected"] + shares * partners["expected"]).astype(np.float32)}
+
+    def compare(self, outputs: Value, rows: Mapping[str, Value], weights: Value) -> Comparison:
+        raise NotImplementedError
+
+    def outcomes(self, outputs: Array, expected: Array) -> Outcomes:
+        raise NotImplementedError
+
+    def scores(self, outputs: Array) -> Array:
+        raise NotImplementedError
+
+    def exported_scores(self, outputs: Value) -> Value:
+        raise NotImplementedError
+
+    def export_facts(self) -> dict[str, Any]:
+        return {"output": "scores", "task": self.task, "classes": self.outputs}
+
+    @property
+    def units(self) -> Array:
+        return np.ones(len(self.outputs))
+
+    def answers(self, outputs: Array, top: int | None) -> list[Answer]:
+        raise NotImplementedError
+
+    def findings(self, decoded: Array, stored: Array) -> Findings:
+        raise NotImplementedError
+
+    def said_text(self, decoded: Array) -> str:
+        """One sample's answer, for people."""
+        raise NotImplementedError
+
+    def true_text(self, rows: Batch) -> str:
+        """One sample's target, from its encoded rows."""
+        raise NotImplementedError
+
+    def summary(self) -> str:
+        """What follows the number of samples, in a sentence about the data."""
+        raise NotImplementedError
+
+
+def few(texts: Sequence[str]) -> str:
+    return ", ".join(texts[:MOST_NAMES_SHOWN]) + ", …" * (len(texts) > MOST_NAMES_SHOWN) or "no label"
+
+
+def require(holds: Array, where: Where, complaint: str) -> None:
+    if not holds.all():
+        raise UserError(f"{where(int(np.argwhere(~holds)[0, 0]))} {complaint}.")
+
+
+def rows_named(array: Array, names: Sequence[str], where: Where) -> Array:
+    """An array's float32 rows, with a column for each name."""
+    rows = array.reshape(len(array), -1)
+    if len(names) != rows.shape[1]:
+        raise UserError(f"{where(0)} has {rows.shape[1]} target(s), but {len(names)} are expected: {listing(names)}.")
+    with np.errstate(over="ignore"):
+        values = np.ascontiguousarray(rows, np.float32)
+    require(np.isfinite(values), where, "has a target too large for float32. Scale the targets down")
+    return values

@@ -1,0 +1,186 @@
+"""One class a sample. The device gets its place, and never a row as long as the list of classes."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from singa.datasets.examples import TargetColumn, Wanted, Where
+from singa.datasets.spec import DataSpec
+from singa.datasets.tables.cells import Cells
+from singa.datasets.tables.numbers import without_zero_part
+from singa.datasets.tables.sheet import Column
+from singa.datasets.targets.base import Findings, require
+from singa.datasets.targets.named import (
+    NamedOutputs,
+    are_whole_numbers,
+    in_order,
+    numbered_classes,
+    warn_of_odd_labels,
+)
+from singa.engine.arrays import Array
+from singa.engine.graph import maths
+from singa.engine.graph.core import Value
+from singa.engine.nn.ends import Batch, Comparison, Outcomes
+from singa.engine.nn.losses import SoftmaxCrossEntropy
+from singa.engine.nn.metrics import Accuracy
+from singa.engine.text import listing, quoted, some
+
+logger = logging.getLogger(__name__)
+
+SUM_TOLERANCE = 1e-3
+
+
+class Classes(NamedOutputs, type="classes"):
+    """Stored as places, or as rows of probabilities.
+
+    Its rows are `class`, the likeliest; `other` and its `share`, where samples are mixed; and `expected`, where the
+    source gives probabilities.
+    """
+
+    task = "classification"
+    usual_loss = SoftmaxCrossEntropy
+    usual_metrics = (Accuracy,)
+    has_one_class = True
+
+    @classmethod
+    def from_cells(cls, cells: Cells, column: Column, wanted: Wanted) -> TargetColumn:
+        if cells.kind(column) == "number":
+            column = _by_place(column.map(without_zero_part), wanted.outputs or ())
+        warn_of_odd_labels(cells, column)
+        names = in_order(column.texts)
+        places = {name: place for place, name in enumerate(names)}
+        values = np.array([places[text] for text in column.texts], np.int32)[column.codes]
+        return TargetColumn(column.name, cls.task, names, values)
+
+    @classmethod
+    def from_array(cls, name: str, array: Array, where: Where, wanted: Wanted) -> TargetColumn:
+        if array.ndim == 1:
+            return numbered_classes(name, array, where, wanted.outputs)
+        column = cls.chances(name, array, where, wanted)
+        require(sum_to_one(array), where, "has chances that do not add up to 1. For labels, set `task: multi_label`")
+        if is_binary(array):
+            return TargetColumn(name, cls.task, column.outputs, array.argmax(axis=1).astype(np.int32))
+        return column
+
+    @classmethod
+    def strata(cls, values: Array) -> Array:
+        places = _likeliest(values)
+        return np.where(places < 0, places.max() + 1, places)
+
+    @classmethod
+    def learn(cls, column: TargetColumn, rows: Array, spec: DataSpec) -> Self:
+        target = super().learn(column, rows, spec)
+        if column.values.ndim == 1:
+            present = {column.outputs[place] for place in np.flatnonzero(np.bincount(column.values + 1)[1:])}
+            if empty := [name for name in target.outputs if name not in present]:
+                logger.warning("No training sample has the class %s.", listing(empty))
+        return target
+
+    def example(self, random: np.random.Generator, count: int) -> Array:
+        return random.integers(0, len(self.outputs), count).astype(np.int32)
+
+    def encode(self, stored: Array) -> Batch:
+        rows = {"class": _likeliest(stored).astype(np.float32)[:, None]}
+        return rows if stored.ndim == 1 else {**rows, **super().encode(stored)}
+
+    def mix(self, own: Batch, partners: Batch, shares: Array) -> Batch:
+        if "expected" in own:
+            return self.encode(super().mix(own, partners, shares)["expected"])
+        first, second = own["class"], partners["class"]
+        swaps = (shares > 0.5) | ((shares == 0.5) & (second < first))
+        share = np.where(swaps, 1 - shares, shares).astype(np.float32)
+        return {"class": np.where(swaps, second, first), "other": np.where(swaps, first, second), "share": share}
+
+    def compare(self, outputs: Value, rows: Mapping[str, Value], weights: Value) -> Comparison:
+        return _Comparison(outputs, rows, weights)
+
+    def outcomes(self, outputs: Array, expected: Array) -> Outcomes:
+        said, true = (each.argmax(axis=1)[:, None] == np.arange(len(self.outputs)) for each in (outputs, expected))
+        return Outcomes(outputs, expected, said, true)
+
+    def scores(self, outputs: Array) -> Array:
+        wide = outputs.astype(np.float64)
+        return np.asarray(np.exp(wide - np.logaddexp.reduce(wide, 1, keepdims=True)))
+
+    def exported_scores(self, outputs: Value) -> Value:
+        return maths.softmax(outputs)
+
+    def label(self, outputs: Array, order: Sequence[int]) -> str:
+        return self.outputs[order[0]]
+
+    def findings(self, decoded: Array, stored: Array) -> Findings:
+        true, said = _likeliest(stored).astype(np.int64), decoded[:, 0].astype(np.int64)
+        counts = [np.bincount(places, minlength=len(self.outputs)) for places in (true[true == said], said, true)]
+        return Findings(true != said, np.stack(counts), classes=(true, said))
+
+    def said_text(self, decoded: Array) -> str:
+        return f"{self.outputs[int(decoded[0])]} ({decoded[1]:.0%})"
+
+    def true_text(self, rows: Batch) -> str:
+        if "expected" in rows:
+            return self.shares_text(dict(enumerate(rows["expected"].tolist())))
+        own = int(rows["class"][0])
+        if "other" not in rows or rows["other"][0] == own:
+            return self.outputs[own]
+        return self.shares_text({own: 1 - float(rows["share"][0]), int(rows["other"][0]): float(rows["share"][0])})
+
+    def summary(self) -> str:
+        return f"in {len(self.outputs):,} classes: {some(map(quoted, self.outputs), 8)}"
+
+
+class _Comparison(Comparison):
+    def _marks(self, row: str) -> Value:
+        return maths.equal(maths.iota(self.outputs.channels), self.rows[row])
+
+    def expected(self) -> Value:
+        if "expected" in self.rows:
+            return super().expected()
+        if "other" not in self.rows:
+            return self._marks("class")
+        return self._marks("class") * (1 - self.rows["share"]) + self._marks("other") * self.rows["share"]
+
+    @cached_property
+    def _said(self) -> Value:
+        return maths.argmax(self.outputs)
+
+    @cached_property
+    def decoded(self) -> Value:
+        """The class, and its probability."""
+        top = self.outputs.max(-1, keepdims=True)
+        return maths.concatenate([self._said, 1 / maths.exp(self.outputs - top).sum(-1, keepdims=True)])
+
+    def right(self) -> Value:
+        return maths.equal(self._said, self.rows["class"])
+
+    @cached_property
+    def class_counts(self) -> Value:
+        true = self.rows["class"]
+        pairs = [(self.right() * self.present(), true), (self.present(), self._said), (self.present(), true)]
+        return maths.concatenate([maths.scatter_add(*pair, self.outputs.channels)[None] for pair in pairs], 0)
+
+    def rank(self) -> Value:
+        own = maths.where(self._marks("class"), self.outputs, 0).sum(-1, keepdims=True)
+        is_earlier = maths.iota(self.outputs.channels) < self.rows["class"]
+        return ((self.outputs > own) + maths.equal(self.outputs, own) * is_earlier).sum(-1, keepdims=True)
+
+
+def _likeliest(stored: Array) -> Array:
+    return stored if stored.ndim == 1 else np.asarray(stored.argmax(axis=1))
+
+
+def _by_place(column: Column, classes: tuple[str, ...]) -> Column:
+    """As in an .npz, the labels 0, 1, 2... are places among the classes, unless a class is called by a number."""
+    names = {str(place): name for place, name in enumerate(classes)}
+    is_by_place = set(column.texts) <= set(names) and not any(are_whole_numbers([name]) for name in classes)
+    return column.map(names.__getitem__) if is_by_place else column
+
+
+def sum_to_one(rows: Array) -> Array:
+    return np.asarray(np.abs(rows.sum(axis=1, dtype=np.float64) - 1) <= SUM_TOLERANCE)
+
+
+def is_binary(rows: Array) -> bool:
+    return bool(((rows == 0) | (rows == 1)).all())

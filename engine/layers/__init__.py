@@ -1,5 +1,0 @@
-"""Layers, one file a family. Importing the package registers them all."""
-
-from singa.engine.layers import activations, blocks, convolution, dropout, joining, normalization, pooling
-
-__all__ = ["activations", "blocks", "convolution", "dropout", "joining", "normalization", "pooling"]

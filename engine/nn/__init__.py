@@ -1,0 +1,1 @@
+"""Nets: layers, their parameters, the two ends, losses and metrics."""

@@ -1,0 +1,154 @@
+"""What the engine needs to know of a net's inputs and targets. `datasets` has the parts that provide it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Literal, Protocol
+
+import numpy as np
+
+from singa.engine.arrays import Array, Shape
+from singa.engine.graph.core import DataType, Graph, Value
+from singa.engine.graph.ops.feeding import Border
+
+Task = Literal["classification", "multi_label", "regression"]
+Batch = Mapping[str, Array]
+"""Arrays by name, each with a row for every sample."""
+
+
+class NetInput(Protocol):
+    has_pixels: ClassVar[bool]
+    """Whether it can be cropped, mirrored and shifted."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def stored_shape(self) -> Shape: ...
+
+    @property
+    def sample_shape(self) -> Shape:
+        """What the net sees of a stored sample."""
+
+    def store(self, capacity: int) -> Value:
+        """Room for so many stored samples on the device."""
+
+    def enter(self, graph: Graph, store: Value, placements: Value, border: Border, dtype: DataType) -> Value:
+        """Adds the nodes that make the net's input of the stored samples that `placements` pick."""
+
+    def centred(self, count: int) -> Array:
+        """The placements that show the first `count` stored samples as evaluation sees them."""
+
+    def example(self, count: int) -> Array:
+        """Made-up stored samples."""
+
+    def export_facts(self) -> dict[str, Any]:
+        """What a program needs in order to feed an exported net."""
+
+
+class Comparison:
+    """One target's outputs beside its true values, in the active graph. Each kind of target has what suits it.
+
+    Samples whose weight is 0 are absent: they count in no sum.
+    """
+
+    calls = 1
+    """How many decisions the net makes of a sample."""
+    units: Array
+    """What one unit of each of `errors` is in the user's."""
+
+    def __init__(self, outputs: Value, rows: Mapping[str, Value], weights: Value) -> None:
+        self.outputs, self.rows, self.weights = outputs, rows, weights
+
+    def present(self) -> Value:
+        """(N, 1). Like `expected`, it is made anew for each reader, so that it is fused and never stored."""
+        return self.weights > 0
+
+    def expected(self) -> Value:
+        """What the outputs should be, in their shape: chances, or standardised values."""
+        return self.rows["expected"]
+
+    @cached_property
+    def decoded(self) -> Value:
+        """The few numbers of each sample that say what the net answered."""
+        return self.outputs
+
+    def right(self) -> Value:
+        """(N, `calls`): 1 for each call that is right."""
+        raise NotImplementedError
+
+    @cached_property
+    def class_counts(self) -> Value:
+        """(3, classes): right predictions, all predictions, and true cases."""
+        raise NotImplementedError
+
+    def rank(self) -> Value:
+        """(N, 1): how many classes are ahead of the true one."""
+        raise NotImplementedError
+
+    def errors(self) -> Value:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """What the net said of some samples, beside what it should have said, for a metric in NumPy."""
+
+    outputs: Array
+    """(N, outputs): logits, or values in the target's own units."""
+    targets: Array
+    """(N, outputs): the chance of each class or label, or values in the target's own units."""
+    said: Array
+    true: Array
+    """Which classes or labels were predicted, and which are right, as booleans."""
+
+    @property
+    def said_class(self) -> Array:
+        return np.asarray(self.outputs.argmax(axis=1))
+
+    @property
+    def true_class(self) -> Array:
+        return np.asarray(self.targets.argmax(axis=1))
+
+    @property
+    def errors(self) -> Array:
+        return np.asarray(self.outputs - self.targets)
+
+
+class NetTarget(Protocol):
+    """`stored` targets are as a split holds them, with a row or a number for each sample."""
+
+    task: ClassVar[Task]
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def outputs(self) -> Sequence[str]:
+        """The names of its head's outputs."""
+
+    def present(self, stored: Array) -> Array:
+        """Which samples have this target."""
+
+    def encode(self, stored: Array) -> Batch:
+        """The rows that go to the device."""
+
+    def mix(self, own: Batch, partners: Batch, shares: Array) -> Batch:
+        """The rows of samples that each take a share, (N, 1), of a partner."""
+
+    def compare(self, outputs: Value, rows: Mapping[str, Value], weights: Value) -> Comparison: ...
+
+    def outcomes(self, outputs: Array, expected: Array) -> Outcomes: ...
+
+    def scores(self, outputs: Array) -> Array:
+        """Outputs as users want them, in float64: probabilities, or values in the target's units."""
+
+    def exported_scores(self, outputs: Value) -> Value:
+        """The same in the active graph."""
+
+    def export_facts(self) -> dict[str, Any]:
+        """`output` names its tensor, and the rest says how to read that."""
+
+    @property
+    def units(self) -> Array:
+        """How large a difference of 1 in each output is in `scores`, at most."""

@@ -1,0 +1,70 @@
+"""What a layer is, and the keys that several layers share."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import AfterValidator
+
+from singa.engine.arrays import Shape, channels_first
+from singa.engine.errors import UserError
+from singa.engine.graph.core import Value
+from singa.engine.graph.ops.window import Pair
+from singa.engine.parts import Count, Part, Whole
+
+if TYPE_CHECKING:
+    from singa.engine.nn.layers.scope import Scope
+
+DATA_NAME = "input"
+"""How `inputs` refers to the data."""
+
+Sides = Count | tuple[Count, Count]
+Margins = Whole | tuple[Whole, Whole]
+
+
+def _check_name(name: str) -> str:
+    # Snapshots keep names with a slash for everything that is not a weight.
+    if not name or "/" in name or not name.isprintable() or name == DATA_NAME:
+        raise ValueError(f"A layer's name is printable text without '/', and not '{DATA_NAME}'.")
+    return name
+
+
+class Layer(Part, kind="layer"):
+    """A stage of the net. It reads the layer before it unless it names `inputs`."""
+
+    name: Annotated[str, AfterValidator(_check_name)] | None = None
+    """Names its weights in snapshots. The default is the type and a number, such as `conv2`."""
+    inputs: list[str] | None = None
+    """Earlier layers, or the data's inputs, to read. `input` is the first input."""
+
+    def given_names(self) -> Iterator[str]:
+        """The names that it takes among the layers beside it, which their default names must avoid."""
+        if self.name:
+            yield self.name
+
+    def build(self, scope: "Scope", source: Value, /) -> Value:
+        """Adds the layer's nodes to `scope.graph`. A `UserError` raised here gets the layer's name in front."""
+        raise NotImplementedError
+
+    def build_from(self, scope: "Scope", sources: list[Value], /) -> Value:
+        """A layer that takes several inputs overrides this instead of `build`."""
+        if len(sources) != 1:
+            raise UserError(f"it reads one input, not {len(sources)}. Join them first with add, multiply or concat.")
+        return self.build(scope, sources[0])
+
+
+def pair(sides: int | tuple[int, int]) -> Pair:
+    return (sides, sides) if isinstance(sides, int) else sides
+
+
+def visible_shape(value: Value) -> Shape:
+    """One sample's shape as users see it."""
+    return channels_first(value.shape[1:])
+
+
+def require_pictures(source: Value) -> None:
+    if len(source.shape) != 4:
+        kind = "a vector" if len(source.shape) == 2 else "of the shape"
+        raise UserError(
+            f"it needs pictures (C, H, W), but its input is {kind} {visible_shape(source)}. "
+            "Put it before `flatten`, or `reshape` the vector."
+        )

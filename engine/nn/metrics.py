@@ -1,0 +1,135 @@
+"""Figures of merit. Each is made from sums, so batches, workers and resumed runs simply add up."""
+
+from typing import ClassVar, Self
+
+import numpy as np
+
+from singa.engine.arrays import Array
+from singa.engine.graph.core import Value
+from singa.engine.graph.maths import where
+from singa.engine.nn.ends import Comparison, Outcomes, Task
+from singa.engine.parts import Count, Part
+
+
+def class_scores(counts: Array) -> dict[str, Array]:
+    """Each class's precision, recall and F1 from its counts. Where one is undefined it is 0."""
+    right, said, true = counts
+    return {
+        "precision": right / np.maximum(said, 1),
+        "recall": right / np.maximum(true, 1),
+        "f1": 2 * right / np.maximum(said + true, 1),
+    }
+
+
+class Metric(Part, kind="metric"):
+    """A figure that is reported beside the loss."""
+
+    tasks: ClassVar[tuple[Task, ...]] = ("classification", "multi_label")
+    higher_is_better: ClassVar[bool] = True
+
+    @classmethod
+    def member(cls, name: str) -> type[Self]:
+        if name.lower() == "loss":
+            raise ValueError("The loss is always reported. Leave it out of the list.")
+        return super().member(name)
+
+    @property
+    def label(self) -> str:
+        """Its key in results."""
+        return self.type_name
+
+    def device_sums(self, comparison: Comparison) -> Value | None:
+        """Sums over a batch, taken on the device. With `None`, every output is fetched for `sums` instead."""
+        return None
+
+    def scaled(self, device_sums: Array, comparison: Comparison) -> Array:
+        """Those sums as `value` takes them. It must be linear."""
+        return device_sums
+
+    def sums(self, outcomes: Outcomes) -> Array | float:
+        raise NotImplementedError
+
+    def value(self, sums: Array, samples: int) -> float:
+        return float(sums / samples)
+
+
+class Accuracy(Metric, type="accuracy"):
+    """The share of samples whose highest output is the right class; with several labels, of right yes-or-no calls."""
+
+    def device_sums(self, comparison: Comparison) -> Value:
+        return (comparison.right() * comparison.present()).sum()
+
+    def scaled(self, device_sums: Array, comparison: Comparison) -> Array:
+        return device_sums / comparison.calls
+
+
+class TopK(Metric, type="top_k"):
+    """The share of samples whose class is among the k highest outputs. It is reported as `top_5`, say."""
+
+    tasks = ("classification",)
+
+    k: Count = 5
+    """Ties go to the earlier class."""
+
+    @property
+    def label(self) -> str:
+        return f"top_{self.k}"
+
+    def device_sums(self, comparison: Comparison) -> Value:
+        return ((comparison.rank() < self.k) * comparison.present()).sum()
+
+
+class _MeanOverClasses(Metric):
+    def device_sums(self, comparison: Comparison) -> Value:
+        return comparison.class_counts
+
+    def value(self, sums: Array, samples: int) -> float:
+        occurs = sums.any(axis=0)
+        return float(class_scores(sums)[self.type_name][occurs].sum() / max(occurs.sum(), 1))
+
+
+class Precision(_MeanOverClasses, type="precision"):
+    """The share of a class's predictions that are right, averaged over the classes that occur or are predicted."""
+
+
+class Recall(_MeanOverClasses, type="recall"):
+    """The share of a class's samples that are found, averaged over the classes that occur or are predicted."""
+
+
+class F1(_MeanOverClasses, type="f1"):
+    """The harmonic mean of a class's precision and recall, averaged over the classes that occur or are predicted."""
+
+
+class MeanAbsoluteError(Metric, type="mae"):
+    """The mean absolute error, in the target's units."""
+
+    tasks = ("regression",)
+    higher_is_better = False
+
+    def device_sums(self, comparison: Comparison) -> Value:
+        return where(comparison.weights, abs(comparison.errors()), 0).sum(0)
+
+    def scaled(self, device_sums: Array, comparison: Comparison) -> Array:
+        return np.asarray(np.mean(device_sums * comparison.units))
+
+
+class RootMeanSquaredError(Metric, type="rmse"):
+    """The root of the mean squared error, in the target's units."""
+
+    tasks = ("regression",)
+    higher_is_better = False
+
+    def device_sums(self, comparison: Comparison) -> Value:
+        return where(comparison.weights, comparison.errors() ** 2, 0).sum(0)
+
+    def scaled(self, device_sums: Array, comparison: Comparison) -> Array:
+        return np.asarray(np.mean(device_sums * comparison.units**2))
+
+    def value(self, sums: Array, samples: int) -> float:
+        return float(np.sqrt(sums / samples))
+
+
+def is_share(label: str) -> bool:
+    """Whether the built-in figure with this label is a fraction of 1, which people read as a percentage."""
+    label = label.rpartition("/")[2]
+    return label in ("accuracy", "precision", "recall", "f1") or label.startswith("top_")

@@ -1,0 +1,132 @@
+"""The `net` block of a job, and adding a whole net to a graph."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import Annotated, ClassVar, Self
+
+from pydantic import Field, model_validator
+
+from singa.engine.arrays import Shape
+from singa.engine.errors import KeyPath, UserError, UserErrors
+from singa.engine.graph.core import Graph, Node, Value
+from singa.engine.graph.ops.elementwise import cast
+from singa.engine.graph.ops.shape import reshape
+from singa.engine.nn.layers.activations import Relu
+from singa.engine.nn.layers.base import Layer, visible_shape
+from singa.engine.nn.layers.convolution import Dense
+from singa.engine.nn.layers.joining import Add
+from singa.engine.nn.layers.scope import LayerRow, Scope, Trace, Training
+from singa.engine.nn.parameters import Parameter, unmatched
+from singa.engine.parts import Location, Part, Spec
+
+JOINED_UNITS = 64
+
+
+class Model(Part, kind="model"):
+    """A named net. It adapts to the data's shape and classes."""
+
+    usual_input: ClassVar[Shape] = (3, 224, 224)
+    usual_classes: ClassVar[int] = 1000
+    usual_batch: ClassVar[int] = 32
+    """What `singa benchmark` feeds it."""
+
+    def layers(self) -> list[Layer]:
+        raise NotImplementedError
+
+
+class NetSpec(Spec):
+    layers: Annotated[list[Layer], Field(min_length=1)] | None = None
+    """The net, layer by layer."""
+    model: Model | None = None
+    """A named net, instead of `layers`."""
+    weights: Location | None = None
+    """Weights to start from: a safetensors file, a run folder, a file of Apache SINGA's, or `hf:OWNER/MODEL`."""
+    freeze: list[str] = []
+    """Patterns, such as `layer1` or `bn*`, for the layers or tensors that do not train."""
+
+    @model_validator(mode="after")
+    def _one_description(self) -> Self:
+        if (self.layers is None) == (self.model is None):
+            raise ValueError("Give either `layers` or `model`.")
+        return self
+
+
+@dataclass(frozen=True)
+class Net:
+    """A net that has been added to a graph."""
+
+    outputs: list[Value]
+    """float32 (N, size) for each target."""
+    last_layers: list[list[Parameter]]
+    """The tensors whose shapes depend on the targets, by layer."""
+    parameters: list[Parameter]
+    rows: list[LayerRow]
+    afterwards: list[Node]
+
+
+def add_net(
+    graph: Graph, spec: NetSpec, inputs: Mapping[str, Value], head_sizes: Sequence[int], training: Training | None
+) -> Net:
+    """Infers every shape on the way, and allocates nothing. The first layer reads the first input."""
+    output_count, data = sum(head_sizes), next(iter(inputs.values()))
+    trace = Trace(graph, data, output_count, training, inputs)
+    key: KeyPath = ("net", "model" if spec.model else "layers")
+    result = Scope(trace, "", key).nested(spec.model.layers() if spec.model else spec.layers or [], data, key, "")
+    mistakes, last = _unread_layers(trace, result), trace.rows[-1]
+    last_layers = [_from_last_matrix(trace.parameters)]
+    if result.size != result.channels * result.shape[0] or result.channels != output_count:
+        message = (
+            f"Layer '{last.name}' ends the net with {visible_shape(result)}, but the data needs ({output_count},). "
+            "End with a dense layer, and leave out its `units`."
+        )
+        mistakes.append(UserError(message, last.key))
+    elif unread := _unread_inputs(trace, result):
+        result = _join_inputs(trace, unread, reshape(graph, result, (result.shape[0], output_count)))
+        last_layers.append(_from_last_matrix(trace.parameters))
+    mistakes += unmatched(spec.freeze, [parameter.name for parameter in trace.parameters], ("net", "freeze"))
+    if mistakes:
+        raise UserErrors(mistakes)
+    with graph.active():
+        output = cast(graph, result.reshape(-1, output_count), "float32")
+        outputs = [output[:, start:stop] for start, stop in pairwise([0, *accumulate(head_sizes)])]
+    return Net(outputs, last_layers, trace.parameters, trace.rows, trace.afterwards)
+
+
+def _from_last_matrix(parameters: Sequence[Parameter]) -> list[Parameter]:
+    matrices = [place for place, parameter in enumerate(parameters) if len(parameter.shape) > 1]
+    return list(parameters[matrices[-1] :]) if matrices else []
+
+
+def _unread_inputs(trace: Trace, result: Value) -> list[str]:
+    read = {result, *(value for node in trace.graph.nodes for value in node.reads)}
+    return [name for name, value in trace.inputs.items() if value not in read]
+
+
+def _join_inputs(trace: Trace, names: Sequence[str], result: Value) -> Value:
+    """Inputs that no layer reads meet the net's last features in a hidden layer, whose outputs are added to the net's.
+
+    The net itself stays as it is, so that any model and any pretrained weights can take further inputs.
+    """
+    if wide := [name for name in names if len(trace.inputs[name].shape) != 2]:
+        raise UserError(f"No layer reads the input '{wide[0]}'. Name it in a layer's `inputs`.", ("data", "inputs"))
+    features = trace.features if trace.features and len(trace.features.shape) == 2 else result
+    sources = {"joined.net": result, "joined.features": features}
+    sources |= {f"joined.input{place}": trace.inputs[name] for place, name in enumerate(names, 1)}
+    trace.results |= sources
+    trace.sized_by_data = None
+    arms = [
+        Dense(name=name.replace("joined.", "from_"), inputs=[name], units=JOINED_UNITS) for name in list(sources)[1:]
+    ]
+    layers = [*arms, Add(inputs=[str(arm.name) for arm in arms]), Relu(), Dense(name="output")]
+    ending = Add(name="sum", inputs=["net", "output"])
+    return Scope(trace, "", ()).nested([*layers, ending], result, ("net", "model"), "joined.")
+
+
+def _unread_layers(trace: Trace, result: Value) -> list[UserError]:
+    read = {result, *(value for node in trace.graph.nodes for value in node.reads)}
+    return [
+        UserError(f"Nothing reads layer '{row.name}'. Name it in a later layer's `inputs`, or remove it.", row.key)
+        for row in trace.rows
+        if row.result not in read
+    ]

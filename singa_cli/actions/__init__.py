@@ -1,0 +1,1 @@
+"""What the commands and `api.py` both call, each from start to end."""

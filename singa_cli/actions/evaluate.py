@@ -1,0 +1,69 @@
+"""`singa eval` from start to end."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from singa.datasets.sources.builtin import Progress
+from singa.engine.errors import UserError
+from singa.engine.trainer.spec import EvaluationSpec
+from singa_cli.training.findings import JudgedTarget, judged_targets
+from singa_cli.training.trained_net import TrainedNet
+
+MOST_CLASSES_IN_CONFUSION = 2000
+
+
+@dataclass(frozen=True)
+class TargetResult:
+    metrics: dict[str, float]
+    classes: list[str] | None = None
+    per_class: dict[str, dict[str, float]] | None = None
+    """Precision, recall, F1 and support by class name. `None` for regression."""
+    confusion: list[list[int]] | None = None
+    """A row for each true class. Only for one class a sample, and up to 2,000 classes."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluationResult(TargetResult):
+    snapshot: Path
+    step: int
+    split: str
+    samples: int
+    per_target: dict[str, TargetResult] | None = None
+    """With several targets, what is said of classes stands here."""
+
+
+def evaluate(
+    snapshot: Path,
+    source: str | None,
+    split_name: str | None,
+    device: str | None,
+    progress: Progress | None,
+    single_view: bool = False,
+) -> EvaluationResult:
+    if source is not None and split_name is not None:
+        raise UserError("--split picks a part of the run's own data, so it does not go with --data.")
+    trained = TrainedNet.open(snapshot)
+    if single_view:
+        trained = replace(trained, job=trained.job.model_copy(update={"evaluation": EvaluationSpec()}))
+    split = trained.split(source, split_name, progress)
+    evaluation = trained.evaluate(split, device)
+    judged = judged_targets(trained.metadata.preprocessing, evaluation, split)
+    results, has_several = {one.target.name: _result(one) for one in judged}, len(evaluation.heads) > 1
+    return EvaluationResult(
+        **vars(TargetResult(evaluation.metrics) if has_several else results[judged[0].target.name]),
+        snapshot=trained.path,
+        step=trained.metadata.step,
+        split=split.name,
+        samples=len(split),
+        per_target=results if has_several else None,
+    )
+
+
+def _result(judged: JudgedTarget) -> TargetResult:
+    names, findings = judged.target.outputs, judged.findings
+    if findings.class_counts is None:
+        return TargetResult(judged.metrics)
+    has_matrix = findings.classes is not None and len(names) <= MOST_CLASSES_IN_CONFUSION
+    return TargetResult(
+        judged.metrics, list(names), judged.per_class(), judged.confusion().tolist() if has_matrix else None
+    )

@@ -1,0 +1,87 @@
+"""`singa export` from start to end."""
+
+import logging
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+from singa.engine.devices.reference import ReferenceDevice
+from singa.engine.errors import UserError, import_extra
+from singa.engine.files import replacing
+from singa.engine.formats.singa.snapshot import snapshot_files, write_snapshot
+from singa.engine.formats.tensors import to_safetensors
+from singa.engine.trainer.predictor import Inference, InferencePlan, Predictor
+from singa_cli import __version__
+from singa_cli.store.outputs import prepare_output
+from singa_cli.training.trained_net import TrainedNet, require_weights
+
+logger = logging.getLogger(__name__)
+
+_FORMAT_BY_ENDING = {".onnx": "onnx", ".safetensors": "safetensors", ".bin": "singa"}
+
+
+@dataclass(frozen=True)
+class ExportResult:
+    snapshot: Path
+    format: str
+    files: list[Path]
+    bytes: int
+    difference: float | None
+    """The largest between onnxruntime's answers and ours. `None` if they were not compared."""
+
+
+def export(snapshot: Path, output: Path, format_name: str | None = None) -> ExportResult:
+    """Without a format, the output's ending decides."""
+    format_name = _choose_format(output, format_name)
+    if format_name == "onnx":
+        import_extra("onnx", "onnx", "Exporting to ONNX")
+    trained = TrainedNet.open(snapshot)
+    files = snapshot_files(output) if format_name == "singa" and output.name else [output]
+    for path in files:
+        prepare_output(path, trained.own_files())
+    job = trained.job
+    inference = Inference(trained.setup, job.evaluation, 1)
+    require_weights(trained.path, trained.weights, inference.net.parameters)
+    weights = {parameter.name: trained.weights[parameter.name] for parameter in inference.net.parameters}
+
+    difference = None
+    if format_name == "onnx":
+        difference = _write_onnx(output, trained, inference)
+    elif format_name == "safetensors":
+        with replacing(output) as file:
+            file.write(to_safetensors(weights, {"format": "pt"}))
+    else:
+        write_snapshot(output, weights)
+    return ExportResult(trained.path, format_name, files, sum(file.stat().st_size for file in files), difference)
+
+
+def _choose_format(output: Path, chosen: str | None) -> str:
+    implied = _FORMAT_BY_ENDING.get(output.suffix.lower())
+    name = chosen or implied
+    if name is None:
+        raise UserError(
+            f"{output} does not say which format to write. End it in .onnx, .safetensors or .bin (Apache SINGA's), "
+            "or give --format."
+        )
+    if implied not in (None, "singa", name):  # Files of every kind are called .bin.
+        raise UserError(f"{output} is named as {implied}, but --format says {name}. Change one of them.")
+    return name
+
+
+def _write_onnx(output: Path, trained: TrainedNet, inference: Inference) -> float | None:
+    from singa.engine.formats.onnx.model import onnx_model
+
+    difference = None
+    model = onnx_model(inference.setup, trained.job.evaluation, trained.weights, __version__)
+    if find_spec("onnxruntime"):
+        import_extra("onnxruntime", "onnx", "Checking the export")
+        from singa.engine.formats.onnx.runtime import check_model
+
+        predictor = Predictor(InferencePlan(inference, ReferenceDevice()))
+        predictor.load(trained.weights)
+        difference = check_model(model, predictor)
+    else:
+        logger.info("The export is not checked, as onnxruntime is not installed.")
+    with replacing(output) as file:
+        file.write(model)
+    return difference

@@ -1,0 +1,78 @@
+"""The nets that a drafted job can get, each with the way to train it."""
+
+from singa.engine.arrays import Shape
+from singa_cli.actions.init.draft import Draft, clamp
+
+WEIGHTS = "hf:timm/resnet18.a1_in1k"
+
+
+def use_pretrained(draft: Draft) -> None:
+    draft.set_batch_size(16 if draft.samples < 5_000 else 64)
+    draft.data.append("augment: [flip]  # remove it if left and right matter, as in text")
+    epochs = clamp(2250 / draft.samples, 4, 20)
+    draft.notes.append(
+        f"The net is a ResNet-18 pretrained on ImageNet. Its last stage and a new head train for {epochs} epochs."
+    )
+    draft.blocks.insert(
+        0,
+        f"""
+net:
+  model: resnet18
+  weights: {WEIGHTS}
+  freeze: [conv1, bn1, layer1, layer2, layer3]  # with thousands of photos, freeze less
+
+updater:
+  type: adamw
+  learning_rate: 3e-3
+  schedule: {{type: cosine, warmup_epochs: 0.5}}
+  groups:
+    - {{match: [fc], learning_rate_multiplier: 10}}  # the new head has the most to learn
+
+train:
+  epochs: {epochs}
+""",
+    )
+
+
+def use_convolutions(draft: Draft, shape: Shape) -> None:
+    """`shape` is (H, W, C)."""
+    side = min(shape[:2])
+    draft.set_batch_size(32 if draft.samples < 10_000 else 128)
+    if side >= 16:
+        # Grey sets are often digits or letters, which a mirror would spoil.
+        flip = ", flip]  # remove flip if left and right matter" if shape[2] == 3 else "]"
+        draft.data.append(f"augment: [{{type: random_crop, padding: {side // 12}, border: reflect}}{flip}")
+    stages = clamp(side.bit_length() - 2, 1, 4)
+    layers = []
+    for stage in range(stages):
+        layers += ["max_pool"] * bool(stage)
+        layers += [f"{{type: conv, filters: {min(32 << stage, 256)}, padding: 1, bias: false}}", "batch_norm", "relu"]
+    # Small pictures tend to be aligned, so that where a thing lies says something.
+    layers += ["flatten" if side < 32 else "global_avg_pool", "{type: dropout, rate: 0.2}", "dense"]
+    epochs = clamp(400_000 / draft.samples, 5, 30)
+    draft.notes.append(f"The net is a small convolutional one, which trains from scratch for {epochs} epochs.")
+    listed = "".join(f"    - {layer}\n" for layer in layers)
+    draft.blocks.insert(0, f"net:\n  layers:\n{listed}\n{_from_scratch(epochs)}")
+
+
+def use_dense_layers(draft: Draft) -> None:
+    batch_size = draft.set_batch_size(32 if draft.samples < 5_000 else 256)
+    width = 64 if draft.samples < 5_000 else 256
+    epochs = clamp(2000 * batch_size / draft.samples, 15, 60)
+    draft.notes.append(f"The net has two hidden layers of {width} units, and trains for {epochs} epochs.")
+    draft.blocks.insert(0, f"net:\n  model: {{type: mlp, hidden: [{width}, {width}]}}\n\n{_from_scratch(epochs)}")
+    if len(draft.targets) == 1 and draft.targets[0].has_classes:
+        draft.blocks.append("snapshot:\n  best_metric: loss  # steadier than accuracy on few validation samples")
+
+
+def _from_scratch(epochs: int) -> str:
+    return f"""\
+updater:
+  type: adamw
+  learning_rate: 3e-3
+  weight_decay: 0.05
+  schedule: {{type: cosine, warmup_epochs: 1}}
+
+train:
+  epochs: {epochs}
+"""

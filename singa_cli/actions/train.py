@@ -1,0 +1,163 @@
+"""`singa train` from start to end."""
+
+import importlib
+import logging
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from singa.datasets.sources.builtin import Progress
+from singa.engine.arrays import Weights
+from singa.engine.cluster.workers import ALONE, Workers
+from singa.engine.errors import SingaError
+from singa.engine.trainer.evaluation import Evaluation
+from singa_cli.job.loader import LoadedJob
+from singa_cli.job.spec import Job
+from singa_cli.store.folder import RunFolder
+from singa_cli.store.locations import LOCATIONS
+from singa_cli.store.log import MetricsLog, UnwrittenLog
+from singa_cli.store.metadata import RunMetadata
+from singa_cli.training.best import has_stopped_early
+from singa_cli.training.compiled_job import require_memory
+from singa_cli.training.events import Observer, Started, both, unobserved
+from singa_cli.training.first_weights import starting_weights
+from singa_cli.training.loop import TrainingLoop
+from singa_cli.training.open_run import OpenRun, open_run
+from singa_cli.training.resume import continued_metadata, is_finished, new_metadata
+from singa_cli.training.saver import Saver
+from singa_cli.training.signals import catching_signals
+from singa_cli.training.tensorboard import tensorboard_observer
+from singa_cli.training.trained_net import TrainedNet
+
+logger = logging.getLogger(__name__)
+
+Status = Literal["finished", "stopped_early", "already_finished", "interrupted"]
+
+
+@dataclass(frozen=True)
+class TrainingResult:
+    run: Path
+    snapshot: Path | None
+    """The one that `singa eval` on the run loads."""
+    snapshot_step: int
+    metrics: dict[str, float]
+    """That snapshot's. Empty if a signal stopped the run before it was evaluated."""
+    split: str | None
+    step: int
+    device: str
+    seconds: float
+    """Of the whole run, over all its starts."""
+    samples_per_second: float
+    """While training, which leaves out start-up and evaluation."""
+    status: Status
+    signal: int | None = None
+
+
+def train(
+    loaded: LoadedJob,
+    out: Path | None = None,
+    restart: bool = False,
+    observer: Observer = unobserved,
+    progress: Progress | None = None,
+    workers: Workers = ALONE,
+) -> TrainingResult:
+    """Every worker calls this, and gets the result. Only their leader touches the run folder."""
+    started = time.perf_counter()
+    with loaded.locating(), ExitStack() as held:
+        run = open_run(loaded, out, restart, progress, workers, held)
+        if run.saved is not None and is_finished(run.compiled.job, run.saved, run.compiled.clock.total_steps):
+            ending = _Ending(run.saved, "already_finished")
+        else:
+            ending = _train(run, loaded, restart, observer, started)
+        return workers.lead(lambda: _conclude(run, ending))
+
+
+@dataclass(frozen=True)
+class _Ending:
+    metadata: RunMetadata
+    status: Status
+    signal: int | None = None
+    evaluation: Evaluation | None = None
+    """Of the snapshot that `singa eval` would load, if this process has evaluated that."""
+
+
+def _train(run: OpenRun, loaded: LoadedJob, restart: bool, observer: Observer, started: float) -> _Ending:
+    compiled, folder, job, workers = run.compiled, run.folder, run.compiled.job, run.compiled.workers
+    require_memory(compiled)
+    metadata = continued_metadata(run.saved, compiled) if run.saved else new_metadata(compiled, run.dataset)
+    metadata.set_job(job, folder.path, [".".join(key) for key in LOCATIONS if loaded.is_typed_absolute(key)])
+    loop = TrainingLoop(compiled, run.dataset, metadata, _first_tensors(run), started)
+    wants_events = job.log.tensorboard if workers.leads else False
+    with catching_signals() as stop, tensorboard_observer(folder, wants_events, metadata.step) as mirror:
+        workers.lead(lambda: _begin_folder(folder, job, restart))
+        observer(_started(run, metadata))
+        log = MetricsLog(folder.metrics, metadata.state.log_lines) if workers.leads else UnwrittenLog()
+        with Saver(folder, log) as saver:
+            loop.run(log, saver, stop, both(observer, mirror))
+            if workers.leads and job.log.report and stop.agreed is None:
+                importlib.import_module("singa_cli.report")  # While the last snapshot is on its way.
+    if stop.agree(workers):
+        return _Ending(metadata, "interrupted", stop.agreed)
+    status: Status = "stopped_early" if has_stopped_early(job, metadata.state) else "finished"
+    return _Ending(metadata, status, evaluation=loop.evaluation)
+
+
+def _first_tensors(run: OpenRun) -> Weights:
+    if run.saved is None and run.compiled.workers.leads:
+        return starting_weights(run.compiled.job, run.compiled.data, run.compiled.step.net, run.dataset.train)
+    return run.take_tensors()
+
+
+def _begin_folder(folder: RunFolder, job: Job, restart: bool) -> None:
+    if restart:
+        folder.move_aside()
+    folder.report.unlink(missing_ok=True)
+    folder.write_job(job)
+
+
+def _started(run: OpenRun, metadata: RunMetadata) -> Started:
+    compiled, device, workers = run.compiled, run.compiled.device, run.compiled.workers
+    if workers.link is not None:
+        mode, link = compiled.job.cluster.mode, workers.link.name
+        logger.info(
+            "%d workers share each batch of %d, in mode %s over %s.", workers.size, metadata.batch_size, mode, link
+        )
+    count = sum(parameter.value.size for parameter in compiled.step.net.parameters if parameter.trainable)
+    samples = len(run.dataset.train)
+    return Started(run.folder.path, device.name, device.precision, count, samples, metadata.step, compiled.clock)
+
+
+def _conclude(run: OpenRun, ending: _Ending) -> TrainingResult:
+    """Writes the report if it is due. The result is read from the folder, so it is what `singa eval` will find."""
+    folder, metadata = run.folder, ending.metadata
+    trained = TrainedNet.open(folder.path) if folder.snapshots() else None
+    if trained and run.compiled.job.log.report and ending.signal is None and not folder.report.exists():
+        _report(run, trained, ending)
+    chosen = trained.metadata if trained else metadata
+    latest = chosen.state.latest
+    evaluation = latest if latest and latest.step == chosen.step else None
+    return TrainingResult(
+        run=folder.path,
+        snapshot=trained.path if trained else None,
+        snapshot_step=chosen.step,
+        metrics=evaluation.metrics if evaluation else {},
+        split=evaluation.split if evaluation else None,
+        step=metadata.step,
+        device=metadata.environment["device"],
+        seconds=metadata.state.seconds,
+        samples_per_second=metadata.step * run.compiled.setup.samples_per_step / (metadata.state.training_seconds or 1),
+        status=ending.status,
+        signal=ending.signal,
+    )
+
+
+def _report(run: OpenRun, trained: TrainedNet, ending: _Ending) -> None:
+    from singa_cli.report import write_report
+
+    try:
+        evaluation = ending.evaluation or trained.evaluate(run.dataset.reported, run.compiled.device.name)
+        write_report(trained, run.folder, run.dataset, evaluation, ending.metadata)
+    except SingaError as error:  # The run itself is safe, and its result must still be told.
+        logger.warning("There is no report. %s", error)

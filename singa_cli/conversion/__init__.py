@@ -1,1 +1,0 @@
-"""From the `job.conf` of SINGA 0.3 to a job of ours."""

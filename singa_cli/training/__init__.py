@@ -1,0 +1,1 @@
+"""A job on its way from checked keys to a trained net."""

@@ -1,0 +1,56 @@
+"""An evaluation, target by target, for `singa eval` and the report."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from singa.datasets.pipeline.split import Split
+from singa.datasets.preprocessing import Preprocessing
+from singa.datasets.targets import Findings, Target
+from singa.engine.arrays import Array
+from singa.engine.nn.metrics import class_scores
+from singa.engine.trainer.evaluation import Evaluation
+
+
+@dataclass(frozen=True)
+class JudgedTarget:
+    target: Target
+    metrics: dict[str, float]
+    findings: Findings
+    indices: Array
+    """The split's samples that have this target. The other arrays follow them."""
+    stored: Array
+    decoded: Array
+    losses: Array
+
+    def per_class(self) -> dict[str, dict[str, float]]:
+        """Precision, recall, F1 and the number of samples, by class name."""
+        counts = self.findings.class_counts
+        assert counts is not None
+        columns = class_scores(counts) | {"support": counts[2]}
+        return {
+            name: {key: column[place].item() for key, column in columns.items()}
+            for place, name in enumerate(self.target.outputs)
+        }
+
+    def confusion(self) -> Array:
+        """Rows are true classes, and columns predicted ones."""
+        assert self.findings.classes is not None
+        (true, said), count = self.findings.classes, len(self.target.outputs)
+        return np.bincount(true * count + said, minlength=count * count).reshape(count, count)
+
+
+def judged_targets(data: Preprocessing, evaluation: Evaluation, split: Split) -> list[JudgedTarget]:
+    """Those that any of the split's samples have."""
+    judged = []
+    for target, head, decoded, losses in zip(
+        data.targets, evaluation.heads, evaluation.decoded, evaluation.losses, strict=True
+    ):
+        indices = np.flatnonzero(target.present(split.targets[target.name]))
+        if len(indices):
+            labels = ["loss", *(metric.label for metric in head.metrics)]
+            metrics = {label: evaluation.metrics[head.prefix + label] for label in labels}
+            stored, decoded = split.targets[target.name][indices], decoded[indices]
+            findings = target.findings(decoded, stored)
+            judged.append(JudgedTarget(target, metrics, findings, indices, stored, decoded, losses[indices]))
+    return judged
