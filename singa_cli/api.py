@@ -28,6 +28,7 @@ from singa.engine.nn.layers.scope import Scope
 from singa.engine.nn.losses import Loss
 from singa.engine.nn.metrics import Metric
 from singa.engine.nn.net import Model
+from singa.engine.trainer.objectives import Objective
 from singa.engine.updater.base import Optimizer
 from singa.engine.updater.penalties import Constraint, Regularizer
 from singa.engine.updater.schedules import Clock, Schedule
@@ -43,8 +44,8 @@ from singa_cli.job.loader import load_job, load_part
 
 __all__ = [
     "Activation", "Blank", "Clock", "Composite", "Constraint", "EvaluationResult", "Expression", "Graph",
-    "Initializer", "Layer", "Loss", "Metric", "Model", "Optimizer", "Outcomes", "Prediction", "Regularizer", "RunError",
-    "Schedule", "Scope", "SingaError", "TrainingResult", "Update", "UserError", "Value",
+    "Initializer", "Layer", "Loss", "Metric", "Model", "Objective", "Optimizer", "Outcomes", "Prediction",
+    "Regularizer", "RunError", "Schedule", "Scope", "SingaError", "TrainingResult", "Update", "UserError", "Value",
     "elementwise", "evaluate", "initializer", "layer", "load_plugin", "maths", "predict", "train",
 ]  # fmt: skip
 

@@ -2,18 +2,10 @@
 
 from pathlib import Path
 
-from singa.datasets.sources.arrays.source import Arrays
 from singa.datasets.sources.base import Request, Source, Splits
 from singa.datasets.sources.builtin import SETS, is_builtin
-from singa.datasets.sources.builtin.source import Builtin
-from singa.datasets.sources.photos.source import PhotoFolder, PhotoList
-from singa.datasets.sources.records.source import Records
-from singa.datasets.sources.table import Table
 from singa.datasets.spec import DataSpec
 from singa.engine.errors import Checks, UserError, suggest
-
-SOURCES: tuple[type[Source], ...] = (PhotoFolder, Arrays, PhotoList, Records, Table)
-"""The first that recognises a path reads it."""
 
 PICTURE_ENDINGS = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff")
 
@@ -29,6 +21,16 @@ _ADVICE_BY_ENDING = {
 }
 
 
+def _sources() -> tuple[type[Source], ...]:
+    """The first that recognises a path reads it. Work without data, such as a benchmark, never loads them."""
+    from singa.datasets.sources.arrays.source import Arrays
+    from singa.datasets.sources.photos.source import PhotoFolder, PhotoList
+    from singa.datasets.sources.records.source import Records
+    from singa.datasets.sources.table import Table
+
+    return PhotoFolder, Arrays, PhotoList, Records, Table
+
+
 def source_at(location: str, request: Request) -> Source:
     source = recognised(location, request)
     if source is None:
@@ -39,12 +41,14 @@ def source_at(location: str, request: Request) -> Source:
 def recognised(location: str, request: Request) -> Source | None:
     """Content decides where it can, and the ending otherwise. `None` is a file of another kind, such as one photo."""
     if is_builtin(location):
+        from singa.datasets.sources.builtin.source import Builtin
+
         return Builtin(location=location)
     path = Path(location)
     start = _start_of(path, location)
     if start is not None and path.suffix.lower() in (*_ADVICE_BY_ENDING, *PICTURE_ENDINGS):
         return None
-    return next((kind(location=location) for kind in SOURCES if kind.recognises(path, start, request)), None)
+    return next((kind(location=location) for kind in _sources() if kind.recognises(path, start, request)), None)
 
 
 def _start_of(path: Path, location: str) -> bytes | None:
@@ -77,7 +81,7 @@ def job_source(request: Request) -> Source:
     spec, checks = request.spec, Checks()
     source = source_at(spec.source, request)
     for key, field in DataSpec.model_fields.items():
-        followers = [kind.noun for kind in SOURCES if key in kind.keys]
+        followers = [kind.noun for kind in _sources() if key in kind.keys]
         if followers and key not in source.keys and getattr(spec, key) != field.default:
             message = f"`{key}` is for {' or '.join(followers)}, but {spec.source} is {source.noun}. Remove the key."
             checks.keep(UserError(message, ("data", key)))

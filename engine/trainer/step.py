@@ -32,7 +32,7 @@ from singa.engine.updater.updater import Rule, Updater
 
 # How far ahead the host feeds: enough to hide its own work, in little memory.
 MOST_STEPS_AHEAD = 1024
-TABLE_BYTES = 2 << 20
+TABLE_BYTES = 1 << 19
 STREAMED_BYTES = 16 << 20
 
 

@@ -9,6 +9,8 @@ import pytest
 from gpu.mock_cuda import cudnn as mock_cudnn
 from gpu.mock_cuda import cupy as mock_cupy
 
+from singa.engine.devices.gpu.cuda.cublas import SIGNATURES
+from singa.engine.devices.gpu.cuda.libraries import load_cublas
 from singa.engine.devices.gpu.source import make_kernel
 
 LOADING = r"""
@@ -40,6 +42,11 @@ def test_an_old_cudnn_on_the_library_path_is_passed_over(driver_folder, tmp_path
         ["cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "libcudnn.so"], input=source, text=True, check=True
     )
     assert loaded_with(tmp_path, driver_folder)[2] == "9"
+
+
+def test_cublas_has_every_function_that_we_call(versions):
+    library = load_cublas()
+    assert [name for name in SIGNATURES if not hasattr(library, name)] == []
 
 
 def test_nccl_loads(versions):

@@ -33,7 +33,8 @@ struct Vector { float lane[8]; };
 #define UNARY(name) FUNCTION Vector name(Vector a) LANEWISE(name##f(a.lane[k]))
 OPERATOR(+) OPERATOR(-) OPERATOR(*) OPERATOR(/)
 UNARY(fabs) UNARY(sqrt) UNARY(rsqrt) UNARY(exp) UNARY(expm1) UNARY(log) UNARY(log1p) UNARY(tanh) UNARY(erf)
-UNARY(sin) UNARY(cos)
+FUNCTION Vector sine(Vector a) LANEWISE(sinf(a.lane[k]))
+FUNCTION Vector cosine(Vector a) LANEWISE(cosf(a.lane[k]))
 FUNCTION Vector pow(Vector a, Vector b) LANEWISE(powf(a.lane[k], b.lane[k]))
 FUNCTION void operator+=(Vector& a, Vector b) { a = a + b; }
 

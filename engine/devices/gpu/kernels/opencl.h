@@ -26,6 +26,11 @@ FUNCTION Vector if_greater(Vector a, Vector b, Vector yes, Vector no) { return a
 FUNCTION Vector if_equal(Vector a, Vector b, Vector yes, Vector no) { return a == b ? yes : no; }
 FUNCTION Vector masked(Vector a, int bits) { return (bits & (int8)(1, 2, 4, 8, 16, 32, 64, 128)) != 0 ? a : splat(0); }
 
+// PoCL's vector forms are wrong for a tiny angle that shares its vector with a huge one.
+#define BY_LANE(name, a) (float8)(name(a.s0), name(a.s1), name(a.s2), name(a.s3), name(a.s4), name(a.s5), name(a.s6), name(a.s7))
+FUNCTION Vector sine(Vector a) { return BY_LANE(sin, a); }
+FUNCTION Vector cosine(Vector a) { return BY_LANE(cos, a); }
+
 FUNCTION ushort8 to_bfloat(Vector a) {
   uint8 bits = as_uint8(a);
   return convert_ushort8(a != a ? (uint8)(0x7FC0u) : (bits + 0x7FFFu + (bits >> 16 & 1u)) >> 16);
