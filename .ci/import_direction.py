@@ -16,9 +16,9 @@ FORBIDDEN = {
 LEVELS = {
     "engine": "arrays errors text < files home parts randomness < memos < graph < nn devices < updater < cluster < "
     "trainer < formats",
-    "datasets": "prefetch resize_rule tables < samples < augment < spec < examples < inputs < targets < "
-    "preprocessing < sources < pipeline",
-    "singa_cli": "job selfcheck < store < training < report ui < cluster < actions < commands api < main < __main__",
+    "datasets": "keys prefetch resize_rule tables < samples < augment < spec < examples < inputs < targets < "
+    "splits < preprocessing < sources < pipeline",
+    "singa_cli": "job selfcheck < store < training < ui < report < cluster < actions < commands api < main < __main__",
 }
 """Each folder's files and folders. One may import only from those before its own level."""
 

@@ -40,7 +40,7 @@ def stream_one_epoch(root: str) -> int:
     from singa.datasets.spec import DataSpec
 
     spec = DataSpec(source=root, image_size=SIDE)
-    batches = TrainingBatches(open_dataset(spec, seed=0), spec, 0, BATCH, np.arange(BATCH), resident_limit=2**30)
+    batches = TrainingBatches(open_dataset(spec), spec, 0, BATCH, np.arange(BATCH), resident_limit=2**30)
     if batches.resident is not None:
         sys.exit("These photos fit the cache, so nothing is streamed. Lower --cache-mb.")
     for _ in batches.chunks(0, batches.steps_per_epoch, most_steps=4):

@@ -2,15 +2,20 @@
 
 import hashlib
 import json
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
+import numpy as np
+
+from singa.datasets.keys import combined, keys_of_numbers, keys_of_texts, scrambled
 from singa.datasets.resize_rule import ResizeRule
 from singa.datasets.samples import Samples
-from singa.datasets.tables.cells import Cells, Notation
-from singa.datasets.tables.roles import Role
+from singa.datasets.tables.cells import Cells
+from singa.datasets.tables.roles import CATEGORY, DATE, USABLE, Role, category
+from singa.datasets.tables.sheet import Column
 from singa.datasets.tables.sheet import digest as digest_of_cells
 from singa.engine.arrays import Array, Shape
 from singa.engine.nn.ends import Task
@@ -27,6 +32,14 @@ class InputColumn(ABC):
     def digest(self) -> str:
         """Changes when the content does, and not when it is moved or copied."""
 
+    @abstractmethod
+    def keys(self) -> Array:
+        """A number for each sample, which is equal for copies."""
+
+    def variety(self) -> float:
+        """How many different samples its values could make."""
+        return math.inf
+
 
 class SampleColumn(InputColumn):
     """An array for each sample: a picture, or a row of numbers."""
@@ -40,6 +53,10 @@ class SampleColumn(InputColumn):
 
     def value_range(self, rows: Array) -> tuple[float, float] | None:
         """Of pictures in floats."""
+        return None
+
+    def wide_values(self) -> Array | None:
+        """Rows in float64, where the samples' float32 loses too much of them."""
         return None
 
 
@@ -57,6 +74,19 @@ class CellColumns(InputColumn):
     def digest(self) -> str:
         return digest_of_cells(self.cells.sheet.columns)
 
+    @property
+    def usable(self) -> dict[str, Role]:
+        return {name: role for name, role in self.roles.items() if role in USABLE}
+
+    def keys(self) -> Array:
+        return combined(np.zeros(len(self.cells.sheet), np.uint64), *self._column_keys())
+
+    def variety(self) -> float:
+        return math.prod(len(np.unique(keys)) for keys in self._column_keys())
+
+    def _column_keys(self) -> Iterator[Array]:
+        return (cell_keys(self.cells, self.cells.sheet.column(name), role) for name, role in self.usable.items())
+
     def take(self, rows: Array) -> Self:
         return replace(self, cells=self.cells.take(rows))
 
@@ -70,10 +100,18 @@ class TargetColumn:
     outputs: tuple[str, ...]
     """The classes or values, in this source's own order. They are matched to the net's by name."""
     values: Array
-    """int32 (n,) places in `outputs`, or float32 (n, len(outputs)). Where a sample lacks it, −1 or NaN."""
+    """int32 (n,) places in `outputs`, or floats (n, len(outputs)). Where a sample lacks it, −1 or NaN."""
 
     def take(self, rows: Array) -> Self:
         return replace(self, values=self.values[rows])
+
+    def keys(self) -> Array:
+        """They do not depend on the order of `outputs`."""
+        names = keys_of_texts([*self.outputs, ""])
+        if self.values.ndim == 1:
+            return np.asarray(names[self.values])
+        given = np.where(self.values != 0, scrambled(keys_of_numbers(self.values) ^ names[:-1]), np.uint64(0))
+        return np.asarray(given.sum(axis=1))
 
 
 @dataclass(frozen=True)
@@ -95,10 +133,18 @@ class Examples:
     """None for samples without labels."""
     digest: str
     """Of the first input and the targets."""
-    notation: Notation = field(default_factory=Notation)
+    cells: Cells | None = None
+    """A table's or a list's own, by which the samples can be split."""
 
     def __len__(self) -> int:
         return self.count
+
+
+def cell_keys(cells: Cells, column: Column, role: Role) -> Array:
+    """By what the cells mean, so that the way in which a file was saved moves no sample."""
+    if role == CATEGORY:
+        return np.asarray(keys_of_texts(map(category, column.texts))[column.codes])
+    return keys_of_numbers(cells.dates(column) if role == DATE else cells.numbers(column))
 
 
 def digest(facts: object) -> str:

@@ -1,5 +1,7 @@
 """A net's inputs and targets, as they were learned from its training data. They travel in the snapshot."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Annotated, Self
 
 from pydantic import ConfigDict, Field
@@ -8,6 +10,8 @@ from singa.datasets.examples import Examples, InputColumn, digest
 from singa.datasets.inputs import Input, Picture
 from singa.datasets.samples import Samples
 from singa.datasets.spec import DataSpec
+from singa.datasets.splits import SplitRule
+from singa.datasets.splits.choice import EarlierSplit
 from singa.datasets.tables.cells import Notation
 from singa.datasets.targets import Classes, Target
 from singa.engine.arrays import Array, Shape
@@ -15,6 +19,15 @@ from singa.engine.errors import UserError
 from singa.engine.nn.ends import Batch
 from singa.engine.parts import Spec
 from singa.engine.text import counted, listing
+
+
+@dataclass(frozen=True)
+class Inheritance:
+    """What comes with the weights that a run starts from."""
+
+    inputs: Sequence[Input] = ()
+    targets: Sequence[Target] = ()
+    split: EarlierSplit | None = None
 
 
 class Preprocessing(Spec):
@@ -25,6 +38,10 @@ class Preprocessing(Spec):
     targets: Annotated[list[Target], Field(min_length=1)]
     notation: Notation = Notation()
     """How the training table wrote numbers and dates."""
+    split: SplitRule | None = None
+    """`None` for a public set that is split as it was published."""
+    skips_last_layer: bool = False
+    """The net ends in a softmax or sigmoid that its loss and its scores apply themselves."""
 
     @classmethod
     def plain(cls, shape: Shape, classes: int) -> Self:
@@ -32,17 +49,28 @@ class Preprocessing(Spec):
         return cls(inputs=[Picture.plain(shape)], targets=[Classes(name="y", outputs=tuple(map(str, range(classes))))])
 
     @classmethod
-    def learn(cls, examples: Examples, rows: Array, spec: DataSpec) -> tuple[Self, dict[str, Samples]]:
+    def learn(
+        cls, examples: Examples, rows: Array, spec: DataSpec, earlier: Inheritance | None = None
+    ) -> tuple[Self, dict[str, Samples]]:
         """From the training `rows` alone. It also gives all the examples' samples, by input."""
         for names in ([column.name for column in columns] for columns in (examples.inputs, examples.targets)):
             if len(set(names)) < len(names):
                 raise UserError(f"Two of {listing(names)} are one column, or have one name. Rename or remove one.")
         targets = [Target.for_task(column.task).learn(column, rows, spec) for column in examples.targets]
-        learned = []
+        earlier = earlier or Inheritance()
+        for place, (old, fresh) in enumerate(zip(earlier.targets, targets, strict=False)):
+            # What the job says of classes or scaling goes first.
+            if spec.classes is None and (fresh.has_classes or spec.normalize == "auto"):
+                targets[place] = old.carried(fresh)
+        learned, offered = [], list(earlier.inputs)
         for place, column in enumerate(examples.inputs):
-            if found := Input.for_column(column).learn(column, rows, spec, is_first=not place):
+            if before := next((one for one in offered if one.suits(column)), None):
+                offered.remove(before)
+                learned.append(before.carried(column, rows, spec, examples.where, is_first=not place))
+            elif found := Input.for_column(column).learn(column, rows, spec, is_first=not place):
                 learned.append(found)
-        preprocessing = cls(inputs=[one for one, _ in learned], targets=targets, notation=examples.notation)
+        notation = examples.cells.notation() if examples.cells else Notation()
+        preprocessing = cls(inputs=[one for one, _ in learned], targets=targets, notation=notation)
         return preprocessing, {one.name: samples for one, samples in learned}
 
     def inputs_from(self, kind: type) -> list[Input]:

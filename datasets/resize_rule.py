@@ -28,6 +28,8 @@ class ResizeRule(Spec):
     width: Count
     fit: Fit = "crop"
     channels: Literal[1, 3] = 3
+    levels: tuple[float, float] | None = None
+    """The values of a grey picture of over 8 bits that become 0 and 255. The default is its type's whole range."""
 
     @property
     def size(self) -> tuple[int, int]:
@@ -49,11 +51,12 @@ class ResizeRule(Spec):
 
     def described(self) -> dict[str, Any]:
         """The rule for programs, and in words for whoever feeds an exported net."""
-        return self.model_dump() | {
+        return self.model_dump(exclude_none=True) | {
             "resample": "bilinear",
             "antialias": True,
             "steps": [
                 "Turn the photo upright by its EXIF orientation.",
+                *["If it is grey of over 8 bits, scale its `levels` to 0 and 255, and clip."] * bool(self.levels),
                 f"Lay it over {BACKGROUND} if it has transparency, and convert it to 8-bit "
                 + ("RGB." if self.channels == 3 else "grey."),
                 _STEPS[self.fit].format(size=f"{self.width} wide by {self.height} high"),

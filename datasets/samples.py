@@ -83,3 +83,20 @@ def stored_batches(columns: Mapping[str, Samples], rows: Array, size: int) -> It
     if len(arrays) == len(columns):
         return ({name: array.take(piece, axis=0) for name, array in arrays.items()} for piece in pieces)
     return when_ready(map(order, pieces))
+
+
+def narrowed(rows: Array) -> Array:
+    """(n, k) numbers as float32; or as float64, where a column varies so little beside its size that it needs that."""
+    with np.errstate(all="ignore"):
+        narrow = np.ascontiguousarray(rows, np.float32)
+        if rows.dtype.itemsize <= 2 or rows.dtype == np.float32 or np.isinf(narrow).any():
+            return narrow
+        return np.ascontiguousarray(rows, np.float64) if has_large_offset(rows).any() else narrow
+
+
+def has_large_offset(rows: Array) -> Array:
+    """For each column, whether float32 would leave it fewer than about a thousand steps."""
+    low, high = (np.asarray(each.reduce(rows, axis=0), np.float64) for each in (np.fmin, np.fmax))
+    spread, size = high - low, np.maximum(np.abs(low), np.abs(high))
+    # Arithmetic leaves noise in the last digits of a constant.
+    return np.asarray((spread > size * 1e-13) & (spread < size * 1e-4))

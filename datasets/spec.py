@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from singa.datasets.augment import Augmentation
 from singa.engine.errors import UserError
@@ -17,14 +17,34 @@ class Normalization(Spec):
     """As `mean`."""
 
 
+def _known_encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except (LookupError, ValueError):
+        raise ValueError(
+            f"There is no encoding {quoted(name)}. Try cp1250, cp1251, shift_jis, gbk or euc_kr."
+        ) from None
+    return name
+
+
 class DataSpec(Spec):
     source: Location
     """A built-in set, class folders, a `.csv` or `.tsv`, an `.npz` (x, y), or a SINGA BinFile or kvfile."""
     validation: Literal["auto", "none"] | Annotated[float, Field(ge=0, lt=1)] | Location = Field(
-        "auto", union_mode="left_to_right"
+        default="auto", union_mode="left_to_right"
     )
     """A share of the training data, another source, or `none`. `auto` takes the source's own validation split,
     else 0.1 of users' data and none of a built-in set."""
+    test: Literal["auto", "none"] | Annotated[float, Field(ge=0, lt=1)] | Location = Field(
+        default="auto", union_mode="left_to_right"
+    )
+    """The samples that give the final figure and choose nothing: a share, another source, or `none`. `auto` takes the
+    source's own test split, else 0.1."""
+    split_by: Literal["auto", "none"] | str = "auto"
+    """A column whose rows stay together in one split; or a column of dates, of which the latest are held out. `auto`
+    takes one along which the rows are a series in time."""
+    split_seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    """Decides which samples are held out."""
     batch_size: Count | None = None
     """The whole batch, whatever the number of workers. The default is 64, or all the data if there is less."""
     shuffle: bool = True
@@ -32,7 +52,8 @@ class DataSpec(Spec):
     balance: bool = False
     """Draw every class equally often."""
     normalize: Literal["auto", "none"] | Normalization = "auto"
-    """`auto` takes each channel's mean and deviation from the training data, and also scales regression targets."""
+    """`auto` takes each channel's mean and deviation from the training data, and also scales regression targets. With
+    `net.weights`, it takes what those were trained with."""
     augment: list[Augmentation] = []
     """Random changes to the training samples."""
     classes: list[str] | None = None
@@ -53,6 +74,8 @@ class DataSpec(Spec):
     """Tables: how to read 1.234 and 1,234, where nothing else in the file shows it."""
     date_order: Literal["day_first", "month_first"] | None = None
     """Tables: how to read 01/02/2024, where nothing else in the file shows it."""
+    encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
+    """Tables: the file's code page, such as `cp1251` or `shift_jis`, if it is neither Unicode nor Windows-1252."""
     image_size: Count | tuple[Count, Count] | None = None
     """Photos: the side, or the height and width, that the net sees."""
     fit: Literal["crop", "pad", "stretch"] | None = None
@@ -72,7 +95,21 @@ class DataSpec(Spec):
         for key in ("classes", "balance") if len(self.target_names) > 1 else ():
             if getattr(self, key):
                 raise UserError(f"`{key}` is for one target, and the job has several. Remove it.", (key,))
+        if self.validation_share + self.test_share >= 1:
+            raise UserError("Validation and test together leave nothing to train on. Lower one.", ("test",))
         return self
+
+    @property
+    def validation_share(self) -> float:
+        return 0 if isinstance(self.validation, str) else self.validation
+
+    @property
+    def test_share(self) -> float:
+        return 0 if isinstance(self.test, str) else self.test
+
+    @property
+    def split_column(self) -> str | None:
+        return None if self.split_by in ("auto", "none") else self.split_by
 
     @property
     def target_names(self) -> list[str]:

@@ -1,11 +1,13 @@
 """Writing files so that a crash or a full disk never leaves half of one, and keeping other writers out."""
 
 import errno
+import glob
 import os
+import stat
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Literal
 
@@ -18,18 +20,23 @@ _CANNOT_SYNC_FOLDERS = (errno.EINVAL, errno.EBADF, errno.ENOTSUP, errno.ENOSYS)
 
 
 @contextmanager
-def replacing(path: Path, keep_as: Path | None = None) -> Iterator[BinaryIO]:
-    """Yields a file that takes `path`'s place once it is whole and on disk.
+def replacing(path: Path, keep_as: Path | None = None, like: Path | None = None) -> Iterator[BinaryIO]:
+    """Yields a file that takes `path`'s place once it is whole and on disk. A link there goes on leading to it.
 
-    With `keep_as`, the file that was at `path` moves there instead of being lost.
+    With `keep_as`, the file that was at `path` moves there instead of being lost. Whoever could read that file, or
+    else the file `like`, can read the new one, and nobody else.
     """
+    path = Path(os.path.realpath(path)) if keep_as is None and path.is_symlink() else path
     partial = path.with_name(f".{path.name}.{os.getpid()}{PARTIAL_SUFFIX}")
     try:
-        with partial.open("wb") as file:
+        model = next((one.stat() for one in (path, like) if one is not None and one.is_file()), None)
+        with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, 0o600 if model else 0o666)) as file:
+            if model:
+                _copy_access(model, partial)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        if keep_as is not None and path.exists():
+        if keep_as is not None and path.exists() and partial.exists():
             path.replace(keep_as)
         partial.replace(path)
         _sync_folder(path.parent)
@@ -38,6 +45,23 @@ def replacing(path: Path, keep_as: Path | None = None) -> Iterator[BinaryIO]:
     finally:
         if partial.exists():
             partial.unlink()
+
+
+def _copy_access(model: os.stat_result, path: Path) -> None:
+    mode = stat.S_IMODE(model.st_mode) & 0o777
+    try:
+        if path.stat().st_gid != model.st_gid:
+            os.chown(path, -1, model.st_gid)
+    except OSError:
+        mode &= ~0o070  # Another group must not get the rights of that one.
+    with suppress(OSError):  # Some file systems have no modes.
+        path.chmod(mode)
+
+
+def leftovers(path: Path) -> list[Path]:
+    """What `replacing` left of that file when its process was killed."""
+    found = path.parent.glob(f".{glob.escape(path.name)}.*{PARTIAL_SUFFIX}")
+    return [one for one in found if one.name[len(path.name) + 2 : -len(PARTIAL_SUFFIX)].isdecimal()]
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Where data sets and caches live, and how many threads to use."""
+"""Where data sets and caches live, and how many threads and how much memory there are to use."""
 
 import math
 import os
@@ -56,3 +56,17 @@ def cgroup_folders(controller: str) -> list[Path]:
             if controller in controllers.split(","):
                 own = Path(place.lstrip("/"))
     return [_CGROUPS / controller / place for place in (own, *own.parents)]
+
+
+def available_host_bytes() -> int:
+    """What the system could give without swapping, within the limits of the cgroups and of `ulimit -v`."""
+    import psutil
+
+    available: int = psutil.virtual_memory().available
+    if hasattr(psutil, "RLIMIT_AS") and (limit := psutil.Process().rlimit(psutil.RLIMIT_AS)[0]) >= 0:
+        available = min(available, max(0, limit - psutil.Process().memory_info().vms))
+    for controller, name in (("", "memory.max"), ("memory", "memory.limit_in_bytes")):
+        for folder in cgroup_folders(controller):
+            with suppress(OSError, ValueError):  # Another cgroup version, or the limit is "max".
+                available = min(available, int((folder / name).read_text()))
+    return available

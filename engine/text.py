@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from itertools import islice
 
 _LONGEST_QUOTE = 60
@@ -35,9 +36,17 @@ def listing(names: Sequence[str], most: int = 10) -> str:
     return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
 
 
+def every(names: Sequence[str]) -> str:
+    """For a list from which the user must choose. It is cut only where it would fill several screens."""
+    return listing(names, 500)
+
+
 def number_text(number: float, digits: int = 4) -> str:
-    """Large numbers keep all their whole digits, which read more easily than a power of ten."""
-    return f"{number:,.0f}" if 10**digits <= abs(number) < 1e12 else f"{number:.{digits}g}"
+    """As people write it: 51,250 and 0.00002. Large numbers keep all their whole digits."""
+    rounded = f"{number:.{digits}g}"
+    if not 1e-6 <= abs(number) < 1e15:
+        return rounded
+    return f"{number:,.0f}" if abs(float(rounded)) >= 10**digits else f"{Decimal(rounded):,f}"
 
 
 def format_count(count: float) -> str:

@@ -7,6 +7,7 @@ import os
 import pkgutil
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 import click
 
@@ -59,11 +60,16 @@ def group(context: click.Context) -> None:
     from singa_cli.ui.notices import showing_logs  # Here, so that `singa --help` does not wait for logging.
 
     context.with_resource(showing_logs())
+    if context.invoked_subcommand not in ("train", "benchmark"):  # They have workers to stop, and a run to save.
+        context.with_resource(_startup.unwinding_on_signals())
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs one command line, and returns its exit status."""
     _startup.set_environment()
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # It was closed, as by >&-.
+            setattr(sys, name, Path(os.devnull).open("w"))  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -1,6 +1,7 @@
 """The family of inputs: how a column is learned from, stored, entered into the graph, shown and exported."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import gt
 from typing import Any, ClassVar, Literal, Self
@@ -76,6 +77,24 @@ class Input(Part, kind="input"):
     def learn(cls, column: Any, rows: Array, spec: DataSpec, is_first: bool) -> tuple[Self, Samples] | None:
         """From the training `rows` alone. `None` if a further input has nothing to learn from."""
         raise NotImplementedError
+
+    def carried(self, column: Any, rows: Array, spec: DataSpec, where: Where, is_first: bool) -> tuple[Self, Samples]:
+        """For a new run that starts from weights which were trained with this input."""
+        samples = self.samples(column, where)
+        if spec.normalize == "auto" or (spec.normalize != "none" and not is_first):
+            augmented_shape(spec.augment if is_first else [], samples.shape, samples.dtype)
+            return self.model_copy(update={"name": column.name}), samples
+        own = {key: value for key, value in self if key not in Input.model_fields}
+        return self.measured(column, samples, rows, spec, is_first, **own)
+
+    def unscaled(self) -> Self:
+        return self.with_moments([0.0], [1.0])
+
+    def with_moments(self, mean: Sequence[float], std: Sequence[float]) -> Self:
+        channels = self.stored_shape[-1]
+        return self.model_copy(
+            update={"mean": (*mean,) * (channels // len(mean)), "std": (*std,) * (channels // len(std))}
+        )
 
     def samples(self, column: Any, where: Where) -> Samples:
         """A column's samples in the shape and number type that the net was trained on."""

@@ -14,8 +14,9 @@ from singa.datasets.tables.cells import Cells
 from singa.datasets.tables.roles import CONSTANT
 from singa.engine.arrays import Array
 from singa.engine.errors import UserError
+from singa.engine.home import available_host_bytes
 from singa.engine.parts import describe
-from singa.engine.text import listing, quoted, some
+from singa.engine.text import every, format_bytes, quoted, some
 
 logger = logging.getLogger(__name__)
 
@@ -38,6 +39,21 @@ class Columns(Input, type="columns"):
             return None
         return cls.measured(column, _encoded(features, column.cells), rows, spec, is_first, features=features)
 
+    def carried(
+        self, column: CellColumns, rows: Array, spec: DataSpec, where: Where, is_first: bool
+    ) -> tuple[Self, Samples]:
+        sheet = column.cells.sheet
+        if lacking := [
+            name for name in self.column_names if (found := sheet.find(name)) is None or found.name not in column.roles
+        ]:
+            raise UserError(
+                f"The weights read the columns {every(lacking)}, which this job does not offer.", ("net", "weights")
+            )
+        known = list(map(sheet.find, self.column_names))
+        if new := [name for name in column.usable if sheet.column(name) not in known]:
+            logger.info("%s: left out %s, for which the weights have no place.", sheet.path, every(new))
+        return super().carried(column, rows, spec, where, is_first)
+
     def samples(self, column: CellColumns, where: Where) -> Samples:
         samples = _encoded(self.features, column.cells)
         self.require_shape(samples.shape, where)
@@ -48,7 +64,7 @@ class Columns(Input, type="columns"):
         return [feature.column for feature in self.features]
 
     def lack(self, place: str) -> UserError:
-        names = listing(self.column_names)
+        names = every(self.column_names)
         return UserError(f"The net reads a table's columns by name ({names}), and {place} has none. Give a CSV or TSV.")
 
     def shown(self, samples: Array) -> Shown:
@@ -72,7 +88,7 @@ def learned_features(columns: CellColumns, rows: Array, is_first: bool) -> list[
         else:
             left_out.append(f"{quoted(name)} ({CONSTANT if role in FEATURES else role})")
     if left_out:
-        logger.info("%s: left out %s.", sheet.path, some(left_out, 20))
+        logger.info("%s: left out %s.", sheet.path, some(left_out, 500))
     if is_first and not features:
         raise UserError(
             f"{sheet.path} has no column to learn from. "
@@ -80,10 +96,17 @@ def learned_features(columns: CellColumns, rows: Array, is_first: bool) -> list[
         )
     if features and not is_first and not columns.are_chosen:
         message = "%s: the net also learns from %s, so prediction needs them too. data.ignore leaves columns out."
-        logger.info(message, sheet.path, listing([feature.column for feature in features]))
+        logger.info(message, sheet.path, every([feature.column for feature in features]))
     return features
 
 
 def _encoded(features: list[Feature], cells: Cells) -> Samples:
+    rows = len(cells.sheet)
+    needed = 5 * rows * sum(len(getattr(feature, "values", ".")) for feature in features)
+    if needed > (available := available_host_bytes()):
+        raise UserError(
+            f"{cells.sheet.path} needs {format_bytes(needed)} with a flag for each category of each row, and "
+            f"{format_bytes(available)} are free. Leave out columns of many categories with data.ignore."
+        )
     blocks = [feature.encode(cells, cells.sheet.column(feature.column)) for feature in features]
     return ArraySamples(np.concatenate(blocks, axis=1, dtype=np.float32))

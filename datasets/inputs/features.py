@@ -8,7 +8,9 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field
 
+from singa.datasets.samples import has_large_offset
 from singa.datasets.tables.cells import Cells
+from singa.datasets.tables.numbers import MULTIPLES
 from singa.datasets.tables.roles import category
 from singa.datasets.tables.sheet import Column
 from singa.datasets.tables.text import folded
@@ -20,6 +22,7 @@ from singa.engine.text import counted, number_text, quoted, some
 logger = logging.getLogger(__name__)
 
 MOST_CATEGORIES = 200
+SPANS_BEYOND = 2
 _MISSING = "–"
 _MINUTES_A_DAY = 1440
 _YEAR, _WEEK, _DAY = 365.2425, 7.0, 1.0
@@ -32,6 +35,12 @@ class _Measure(Spec):
     flag_missing: bool
     """Adds a last feature: 1 where the cell is missing, else 0."""
 
+    def _missing(self, cells: Cells, column: Column, values: Array) -> Array:
+        missing: Array = np.isnan(values)
+        if missing.all() and (len(missing) > 1 or not self.flag_missing):
+            logger.warning("%s: column %s is empty, so the net goes without it.", cells.sheet.path, quoted(column.name))
+        return missing
+
     def _stack(self, features: list[Array], missing: Array) -> Array:
         return np.column_stack([*features, missing] if self.flag_missing else features)
 
@@ -40,31 +49,72 @@ class _Measure(Spec):
 
 
 class Number(_Measure):
-    """One feature: the value."""
+    """One feature: the value, kept within `limits`, less `origin`."""
 
     type: Literal["number"] = "number"
     unit: str = ""
+    range: tuple[float, float] | None = None
+    """Of the training rows."""
+    limits: tuple[float, float] | None = None
+    """A net's answer far outside what it has seen means nothing, and one slip of the hand would give such an answer."""
+    origin: float = 0
+    """Not 0 where float32 could not tell the values apart."""
 
     @classmethod
     def learn(cls, cells: Cells, column: Column, rows: Array) -> Self | None:
         values = cells.numbers(column)[rows]
         if not _varies(values):
             return None
-        fill = float(np.nanmedian(values))
-        return cls(column=column.name, fill=fill, flag_missing=_often_missing(values), unit=cells.unit(column))
+        fill, low, high = (float(each(values)) for each in (np.nanmedian, np.nanmin, np.nanmax))
+        margin = SPANS_BEYOND * (high - low)
+        return cls(
+            column=column.name,
+            fill=fill,
+            flag_missing=_often_missing(values),
+            unit=cells.unit(column),
+            range=(low, high),
+            limits=(low - margin, high + margin),
+            origin=fill if has_large_offset(values) else 0,
+        )
 
     def encode(self, cells: Cells, column: Column) -> Array:
-        values, unit = cells.numbers(column), cells.unit(column)
+        values = self._within_limits(cells, column, self._in_own_unit(cells, column))
+        missing = self._missing(cells, column, values)
+        return self._stack([np.where(missing, self.fill, values) - self.origin], missing)
+
+    def _in_own_unit(self, cells: Cells, column: Column) -> Array:
+        values, unit, place = cells.numbers(column), cells.unit(column), (cells.sheet.path, quoted(column.name))
+        if unit in MULTIPLES and not self.unit and unit != "m":
+            return cells.expanding(column).numbers(column)
         if unit and self.unit and folded(unit) != folded(self.unit):
             raise UserError(
                 f"{cells.sheet.path}: column {quoted(column.name)} is in {quoted(unit)}, "
                 f"but the net was trained on {quoted(self.unit)}. Convert the column."
             )
-        missing = np.isnan(values)
-        return self._stack([np.where(missing, self.fill, values)], missing)
+        # Spreadsheets save 30% as 0.3, and the other way round.
+        size, own_size = np.abs(values).max(initial=0, where=~np.isnan(values)), max(map(abs, self.range or [np.nan]))
+        if self.unit == "%" and not unit and 0 < size <= 1 and own_size > 2 and (values % 1 > 0).any():
+            logger.info("%s: column %s holds shares, and the net knows percentages, so 0.3 counts as 30%%.", *place)
+            return values * 100
+        if unit == "%" and not self.unit and own_size <= 1:
+            logger.info("%s: column %s holds percentages, and the net knows shares, so 30%% counts as 0.3.", *place)
+            return values / 100
+        return values
+
+    def _within_limits(self, cells: Cells, column: Column, values: Array) -> Array:
+        if self.limits is None or self.range is None:
+            return values
+        if (is_far := (values < self.limits[0]) | (values > self.limits[1])).any():
+            logger.warning(
+                "%s is far outside the %s to %s of training (%s). Such a value counts as a less extreme one.",
+                cells.sheet.where(column, column[int(is_far.argmax())]),
+                *map(number_text, self.range),
+                cells.sheet.line_list(is_far),
+            )
+        return np.clip(values, *self.limits)
 
     def cell(self, numbers: Iterator[float]) -> str:
-        return self._unless_missing(number_text(next(numbers), 6), numbers)
+        return self._unless_missing(number_text(next(numbers) + self.origin, 12 if self.origin else 6), numbers)
 
 
 class Date(_Measure):
@@ -84,7 +134,7 @@ class Date(_Measure):
 
     def encode(self, cells: Cells, column: Column) -> Array:
         days = cells.dates(column)
-        missing = np.isnan(days)
+        missing = self._missing(cells, column, days)
         days = np.where(missing, self.fill, days)
         waves = [wave(2 * np.pi * days / period) for period in self.periods for wave in (np.sin, np.cos)]
         return self._stack([days - self.fill, *waves], missing)
@@ -103,6 +153,8 @@ class Category(Spec):
     values: list[str]
     complete: bool
     """False if training met further values, each too rare to learn from."""
+    other_share: float = 1
+    """Of the training rows, that had such a value."""
 
     @classmethod
     def learn(cls, cells: Cells, column: Column, rows: Array) -> Self | None:
@@ -111,16 +163,32 @@ class Category(Spec):
         values = sorted(text for text, count in counts.most_common(MOST_CATEGORIES) if count > 1)
         if len(counts) < 2 or not values:
             return None
-        return cls(column=column.name, values=values, complete=len(values) == len(counts))
+        other_share = round(1 - sum(map(counts.__getitem__, values)) / len(rows), 4)
+        if len(values) == MOST_CATEGORIES < sum(count > 1 for count in counts.values()):
+            message = (
+                "%s: column %s has %s categories. The net tells apart the %d commonest, which cover %s of the rows."
+            )
+            logger.warning(
+                message,
+                cells.sheet.path,
+                quoted(column.name),
+                f"{len(counts):,}",
+                len(values),
+                f"{1 - other_share:.0%}",
+            )
+        return cls(column=column.name, values=values, complete=len(values) == len(counts), other_share=other_share)
 
     def encode(self, cells: Cells, column: Column) -> Array:
         column = column.map(category)
         places = {value: place for place, value in enumerate(self.values)}
         new = [text for text in column.texts if text and text not in places]
-        if new and self.complete:
-            rows = counted(int(column.rows_with(set(new).__contains__).sum()), "row")
+        is_new = column.rows_with(set(new).__contains__)
+        if new and (self.complete or is_new.mean() > 2 * self.other_share + 0.25):
+            rows = counted(int(is_new.sum()), "row")
             message = "%s: column %s has %s that training did not meet, in %s. They count as none of the known ones."
             logger.warning(message, cells.sheet.path, quoted(column.name), f"values ({some(map(quoted, new))})", rows)
+        elif column.texts == [""] and "" not in places:
+            logger.warning("%s: column %s is empty, so the net goes without it.", cells.sheet.path, quoted(column.name))
         by_row = np.array([places.get(text, -1) for text in column.texts])[column.codes]
         hot: Array = by_row[:, None] == np.arange(len(self.values))
         return hot

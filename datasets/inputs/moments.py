@@ -40,20 +40,25 @@ def measured_moments(samples: Samples, rows: Array, divisor: float, identity: st
     size = math.prod(samples.shape)
     is_decoded = len(samples.shape) == 3 and not isinstance(samples, ArraySamples)
     count = min(len(rows), max(1, MOST_VALUES // size), MOST_DECODED if is_decoded else len(rows))
-    is_slow, memo = count * size >= WORTH_CACHING, Memo("moments", f"{identity}.json")
+    is_slow, memo = count * size >= WORTH_CACHING, Memo("moments", f"{identity}-2.json")
     if is_slow and (cached := _recall(memo, samples.shape[-1])):
         return cached
     spread = rows[np.arange(count) * len(rows) // count]
-    blocks = (batch[""] for batch in stored_batches({"": samples}, spread, max(1, BLOCK_VALUES // size)))
-    is_bytes = samples.dtype == "uint8"
-    moments = _finish(*(_byte_moments(blocks) if is_bytes else _float_moments(blocks)), divisor)
+
+    def blocks() -> Iterable[Array]:
+        return (batch[""] for batch in stored_batches({"": samples}, spread, max(1, BLOCK_VALUES // size)))
+
+    mean, variance = _byte_moments(blocks()) if samples.dtype == "uint8" else _float_moments(blocks())
+    if len(samples.shape) == 1:
+        mean, variance = _sparing_flags(blocks(), mean, variance)
+    moments = _finish(mean, variance, divisor, 2.0**-24)
     if is_slow:
         memo.write(json.dumps(moments).encode())
     return moments
 
 
 def column_moments(rows: Array) -> Moments:
-    return _finish(*_float_moments([rows]), 1)
+    return _finish(*_float_moments([rows]), 1, float(np.finfo(rows.dtype).eps) / 2)
 
 
 def _byte_moments(blocks: Iterable[Array]) -> tuple[Array, Array]:
@@ -82,10 +87,27 @@ def _float_moments(blocks: Iterable[Array]) -> tuple[Array, Array]:
     return origin + mean, mean_square - mean * mean
 
 
-def _finish(mean: Array, variance: Array, divisor: float) -> Moments:
+def _sparing_flags(blocks: Iterable[Array], mean: Array, variance: Array) -> tuple[Array, Array]:
+    """Standardised, a feature that is seldom set would be huge where it is, and drown out the others.
+
+    So flags stay 0 and 1, and a feature that is mostly 0 is scaled by the size of its other values.
+    """
+    set_count, ones, count = np.zeros(len(mean)), np.zeros(len(mean)), 0
+    for block in blocks:
+        set_count, ones, count = (
+            set_count + (block != 0).sum(axis=0),
+            ones + (block == 1).sum(axis=0),
+            count + len(block),
+        )
+    is_flag, is_sparse = ones == set_count, 2 * set_count < count
+    mean_square = np.where(is_flag, 1, (variance + mean * mean) * count / np.maximum(set_count, 1))
+    return np.where(is_flag | is_sparse, 0, mean), np.where(is_flag | is_sparse, mean_square, variance)
+
+
+def _finish(mean: Array, variance: Array, divisor: float, rounding: float) -> Moments:
     deviation = np.sqrt(np.maximum(variance, 0))
-    # A spread within float32's rounding of the mean is a constant too.
-    varies = deviation > np.maximum(np.abs(mean) * 2.0**-24, 1e-30)
+    # A spread within the mean's rounding is a constant too.
+    varies = deviation > np.maximum(np.abs(mean) * rounding, 1e-30)
     return tuple((mean / divisor).tolist()), tuple(np.where(varies, deviation / divisor, 1).tolist())
 
 

@@ -49,9 +49,30 @@ class Picture(Input, type="picture"):
         own = {"resize": column.resize, "range": column.value_range(rows)}
         return cls.measured(column, column.samples(), rows, spec, is_first, **own)
 
+    def carried(
+        self, column: SampleColumn, rows: Array, spec: DataSpec, where: Where, is_first: bool
+    ) -> tuple[Self, Samples]:
+        """The pictures may have another size or number type."""
+        samples, own = self._in_colour(column.samples()), {"resize": column.resize, "range": column.value_range(rows)}
+        if spec.normalize != "auto" or samples.shape[-1] != self.stored_shape[-1]:
+            return self.measured(column, samples, rows, spec, is_first, **own)
+        fresh, _ = self.measured(column, samples, rows, spec.model_copy(update={"normalize": "none"}), is_first, **own)
+        white, own_white = self._white(), fresh._white()
+        if white is None or own_white is None:  # Pictures that their owner has standardised.
+            return (fresh.with_moments(self.mean, self.std) if white == own_white else fresh), samples
+        divisor = self.divisor * own_white / white
+        return fresh.with_moments(self.mean, self.std).model_copy(update={"divisor": divisor}), samples
+
+    def _white(self) -> float | None:
+        low, high = self.range or (0, 255)
+        return None if low < 0 or 1 < high < 32 or high > 255 else 1 if high <= 1 else 255
+
+    def _in_colour(self, samples: Samples) -> Samples:
+        return _GreyAsColour(samples) if (samples.shape[-1], self.stored_shape[-1]) == (1, 3) else samples
+
     def samples(self, column: SampleColumn, where: Where) -> Samples:
-        self.require_shape(column.shape, where)
-        samples = column.samples()
+        samples = self._in_colour(column.samples())
+        self.require_shape(samples.shape if samples.shape == self.stored_shape else column.shape, where)
         if samples.dtype == self.stored_type:
             return samples
         if self.stored_type == "float32":
@@ -63,10 +84,10 @@ class Picture(Input, type="picture"):
     def _byte_scale(self, where: Where) -> float:
         """What takes bytes to the range of the numbers that the net was trained on."""
         low, high = self.range or (0, 255)
-        if low >= 0 and high <= 1:
+        if self._white() == 1:
             logger.info("The net was trained on pixels from 0 to 1, so these pictures' bytes are divided by 255.")
             return 1 / 255
-        if low >= 0 and 32 <= high <= 255:
+        if self._white() == 255:
             return 1
         raise UserError(
             f"{where(0)} is a picture in bytes, but the net was trained on numbers from {low:.3g} to "
@@ -105,6 +126,15 @@ class Picture(Input, type="picture"):
         placements = super().centred(count)
         placements[:, [Placement.TOP, Placement.LEFT]] = self._corner()
         return placements
+
+
+class _GreyAsColour(Samples):
+    def __init__(self, samples: Samples) -> None:
+        self._samples = samples
+        self.shape, self.dtype = (*samples.shape[:2], 3), samples.dtype
+
+    def load(self, index: int) -> Array:
+        return self._samples.load(index).repeat(3, axis=-1)
 
 
 class _BytesAsFloats(Samples):

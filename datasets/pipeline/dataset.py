@@ -1,8 +1,9 @@
 """Opening data for training, evaluation and prediction."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 from typing import Literal
@@ -10,19 +11,25 @@ from typing import Literal
 import numpy as np
 
 from singa.datasets.examples import Examples, SplitName, digest
-from singa.datasets.pipeline.holdout import hold_out
 from singa.datasets.pipeline.split import Split, join
-from singa.datasets.preprocessing import Preprocessing
+from singa.datasets.preprocessing import Inheritance, Preprocessing
 from singa.datasets.samples import Samples
 from singa.datasets.sources.base import Request, Splits
 from singa.datasets.sources.builtin import Progress, is_builtin
 from singa.datasets.sources.choice import job_source, may_be_photo, read_source, recognised, source_at, unreadable
 from singa.datasets.spec import DataSpec
-from singa.datasets.targets import Target
+from singa.datasets.splits import Division, Shares, SplitRule
+from singa.datasets.splits.base import TEST, TRAIN, VALIDATION
+from singa.datasets.splits.choice import settled_rule
 from singa.engine.arrays import Array
 from singa.engine.errors import UserError
+from singa.engine.text import counted
 
-VALIDATION_SHARE = 0.1
+logger = logging.getLogger(__name__)
+
+USUAL_SHARE = 0.1
+_HELD_OUT: tuple[Literal["validation", "test"], ...] = ("validation", "test")
+_CODES = {"train": TRAIN, "validation": VALIDATION, "test": TEST}
 
 
 @dataclass(frozen=True)
@@ -50,10 +57,13 @@ def peek(spec: DataSpec) -> tuple[Preprocessing, int] | None:
 
 
 def open_dataset(
-    spec: DataSpec, seed: int, known: Preprocessing | None = None, progress: Progress | None = None
+    spec: DataSpec,
+    known: Preprocessing | None = None,
+    progress: Progress | None = None,
+    earlier: Inheritance | None = None,
 ) -> Dataset:
     """The job's data. With `known`, nothing is learned from it, and classes are matched to that net's by name."""
-    request = Request(spec, known, progress=progress)
+    request = Request(spec, known, progress=progress, earlier=earlier)
     with _blaming("source"):
         source = job_source(request)
         source.peek(spec)
@@ -61,18 +71,64 @@ def open_dataset(
         if "train" not in found:
             raise UserError(f"{spec.source} holds no training samples, only {' and '.join(found)} samples.")
         examples = _labelled(found["train"])
-        kept, held = _divide(spec, examples, seed, wants_share=source.is_users and "validation" not in found)
-        data, samples = (known, known.samples(examples)) if known else Preprocessing.learn(examples, kept, spec)
+        shares = _shares(spec, len(examples), found, source.is_users)
+        rule = known.split if known else None
+        if not known and (source.is_users or any(shares)):
+            rule = settled_rule(spec, examples, shares, earlier.split if earlier else None)
+        division = rule.divide(examples, shares) if rule else Division(np.full(len(examples), TRAIN))
+        rows = {name: np.flatnonzero(division.splits == code) for name, code in _CODES.items()}
+        if not len(rows["train"]):
+            raise UserError(f"The split of the weights' run holds out all of {spec.source}. Add samples to train on.")
+        data, samples = (
+            (known, known.samples(examples)) if known else Preprocessing.learn(examples, rows["train"], spec, earlier)
+        )
         with _blaming("classes" if spec.classes else "source"):
-            train = _split("train", examples, data, samples, kept)
-        test = _split("test", found["test"], data) if "test" in found else None
-    with _blaming("validation"):
-        apart = _validation_examples(found, Request(spec, data, progress=progress))
-        validation = None if apart is None else _split("validation", apart, data)
-    if len(held):
-        validation = _split("validation", examples, data, samples, held)
-    used = [data.fingerprint(part) for part in (examples, apart, found.get("test")) if part is not None]
-    return Dataset(data, train, validation, test, digest(used))
+            whole = _split("train", examples, data, samples, division.clusters)
+    splits = {name: whole.part(name, own) for name, own in rows.items() if len(own)}
+    if not known:
+        usual = [target.with_usual(splits["train"].targets[target.name]) for target in data.targets]
+        data = data.model_copy(update={"split": rule, "targets": usual})
+    used, seen = [examples], _Seen(rule if source.is_users else None, examples)
+    for name in _HELD_OUT:
+        with _blaming(name):
+            if apart := _given(name, found, Request(spec, data, progress=progress)):
+                used.append(apart)
+                splits |= seen.without(_split(name, apart, data), apart)
+            elif name not in splits and getattr(spec, f"{name}_share") and not (known or earlier):
+                problem = f"The {counted(len(examples), 'sample')} cannot spare any for {name}"
+                raise UserError(
+                    f"{problem} and still train on every class, as copies stay together. Set `{name}: none`."
+                )
+    fingerprint = digest([data.fingerprint(part) for part in used])
+    return Dataset(data, splits["train"], splits.get("validation"), splits.get("test"), fingerprint)
+
+
+class _Seen:
+    """The samples that train or choose the weights, and so must not score them."""
+
+    def __init__(self, rule: SplitRule | None, examples: Examples) -> None:
+        self._rule = rule if rule and not rule.is_format_1 and rule.copies is None else None
+        self._parts = [examples]
+
+    def without(self, split: Split, examples: Examples) -> dict[str, Split]:
+        """The split under its name, less those samples. Its own are seen from then on."""
+        if self._rule is None:
+            return {split.name: split}
+        keys = self._rule.first_keys(examples)
+        is_shared = np.isin(keys, np.concatenate([self._rule.first_keys(part) for part in self._parts]))
+        self._parts.append(examples)
+        if is_shared.any():
+            message = "Left out %s of the %s %s samples, such as %s, which are also in the %s data."
+            counts = f"{is_shared.sum():,}", f"{len(keys):,}"
+            logger.warning(
+                message,
+                *counts,
+                split.name,
+                examples.where(int(is_shared.argmax())),
+                " or ".join(("training", "validation")[: len(self._parts) - 1]),
+            )
+        kept = replace(split, clusters=keys).part(split.name, np.flatnonzero(~is_shared))
+        return {split.name: kept} if len(kept) else {}
 
 
 def open_for_evaluation(source: str, spec: DataSpec, known: Preprocessing, progress: Progress | None = None) -> Split:
@@ -80,6 +136,9 @@ def open_for_evaluation(source: str, spec: DataSpec, known: Preprocessing, progr
     request = Request(spec, known, progress=progress)
     found = read_source(source_at(source, request), request)
     name = _first_of(found, "test", "validation", "train")
+    with suppress(UserError):  # It may lack a column that only the split reads.
+        if known.split and known.split.copies is None and known.split.knows(found[name]):
+            logger.warning("%s holds samples that the net was trained on, so its figures flatter the net.", source)
     return _split("all" if name == "train" else name, _labelled(found[name]), known)
 
 
@@ -110,7 +169,7 @@ def _inputs(examples: Examples, known: Preprocessing) -> Split:
 
 
 @contextmanager
-def _blaming(key: Literal["source", "classes", "validation"]) -> Iterator[None]:
+def _blaming(key: Literal["source", "classes", "validation", "test"]) -> Iterator[None]:
     """Points mistakes that name no key at this one."""
     try:
         yield
@@ -130,35 +189,27 @@ def _first_of(found: Splits, *names: SplitName) -> SplitName:
     return next(name for name in names if name in found)
 
 
-def _divide(spec: DataSpec, examples: Examples, seed: int, wants_share: bool) -> tuple[Array, Array]:
-    """The rows to train on, and those held out."""
-    total, count = len(examples), 0
-    if spec.validation == "auto" and wants_share:
-        count = round(total * VALIDATION_SHARE)
-    elif not isinstance(spec.validation, str) and spec.validation > 0:
-        count = max(1, round(total * spec.validation))
-    if not count:
-        return np.arange(total), np.arange(0)
-    first = examples.targets[0]
-    kept, held = hold_out(Target.for_task(first.task).strata(first.values), count, seed)
-    if not len(held) and spec.validation != "auto":
-        raise UserError(
-            f"The {total} sample(s) cannot spare any for validation and still train on every class. "
-            "Set `validation: none`.",
-            ("data", "validation"),
-        )
-    return kept, held
+def _shares(spec: DataSpec, total: int, found: Splits, is_users: bool) -> Shares:
+    """A share that the job names takes at least one sample."""
+
+    def share(name: Literal["validation", "test"]) -> float:
+        setting = getattr(spec, name)
+        if isinstance(setting, str):
+            return USUAL_SHARE * (setting == "auto" and name not in found and is_users)
+        return float(setting and max(setting, 1 / total))
+
+    return Shares(share("validation"), share("test"))
 
 
-def _validation_examples(found: Splits, request: Request) -> Examples | None:
-    """Validation samples that lie apart from the training samples."""
-    location = request.spec.validation
+def _given(name: Literal["validation", "test"], found: Splits, request: Request) -> Examples | None:
+    """Samples for that split which lie apart from the training samples."""
+    location = getattr(request.spec, name)
     if location == "auto":
-        return found.get("validation")
+        return found.get(name)
     if not isinstance(location, str) or location == "none":
         return None
     other = read_source(source_at(location, request), request)
-    return _labelled(other[_first_of(other, "validation", "test", "train")])
+    return _labelled(other[_first_of(other, name, "test", "validation", "train")])
 
 
 def _split(
@@ -166,8 +217,7 @@ def _split(
     examples: Examples,
     known: Preprocessing,
     samples: Mapping[str, Samples] | None = None,
-    rows: Array | None = None,
+    clusters: Array | None = None,
 ) -> Split:
-    rows = np.arange(len(examples)) if rows is None else rows
-    targets = {target: stored[rows] for target, stored in known.stored_targets(examples).items()}
-    return Split(name, samples or known.samples(examples), len(examples), rows, targets, examples.where)
+    count, targets = len(examples), known.stored_targets(examples)
+    return Split(name, samples or known.samples(examples), count, np.arange(count), targets, examples.where, clusters)

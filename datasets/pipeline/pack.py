@@ -73,7 +73,12 @@ def contents_of(spec: DataSpec, name: SplitName | None, progress: Progress | Non
     kind = Target.for_task(labels.task)
     target = kind(name=labels.name, outputs=(kind.has_classes and request.wanted().outputs) or labels.outputs)
     samples = samples if examples is teacher else one.samples(examples.inputs[0], examples.where)
-    return Contents(name, samples, target, target.matched(examples.targets[0], examples.where), examples.where)
+    stored = target.matched(examples.targets[0], examples.where)
+    if stored.dtype == np.float64:
+        raise UserError(
+            "The targets differ too little beside their size for packed data's float32. Subtract a constant."
+        )
+    return Contents(name, samples, target, stored, examples.where)
 
 
 def write_binfile(path: Path, contents: Contents) -> None:

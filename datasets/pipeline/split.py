@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 
 import numpy as np
@@ -25,9 +25,16 @@ class Split:
     targets: Batch
     """By target, for those rows. Empty without labels."""
     where: Where
+    clusters: Array | None = None
+    """For those rows: equal where they are copies, of one group, or close in time."""
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def part(self, name: str, indices: Array) -> "Split":
+        targets = {target: stored[indices] for target, stored in self.targets.items()}
+        clusters = None if self.clusters is None else self.clusters[indices]
+        return replace(self, name=name, rows=self.rows[indices], targets=targets, clusters=clusters)
 
     def sample_name(self, index: int) -> str:
         return self.where(int(self.rows[index]))

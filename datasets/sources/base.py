@@ -1,5 +1,6 @@
 """The family of sources: how a kind of file is recognised, and read into named columns."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,10 +11,12 @@ import numpy as np
 from singa.datasets.examples import CellColumns, Examples, SampleColumn, SplitName, TargetColumn, Wanted
 from singa.datasets.inputs import Input
 from singa.datasets.inputs.columns import learned_features
-from singa.datasets.preprocessing import Preprocessing
+from singa.datasets.preprocessing import Inheritance, Preprocessing
 from singa.datasets.sources.builtin import Progress
+from singa.datasets.sources.give_aways import give_aways
 from singa.datasets.spec import DataSpec
 from singa.datasets.tables.cells import Cells, Notation
+from singa.datasets.tables.rows import Encoding
 from singa.datasets.tables.sheet import Sheet
 from singa.datasets.targets import Target
 from singa.engine.arrays import Array, Shape
@@ -34,6 +37,8 @@ class Request:
     needs_targets: bool = True
     """False for prediction, where the source may lack labels."""
     progress: Progress | None = None
+    earlier: Inheritance | None = None
+    """What comes with the weights that a new net starts from."""
 
     def wanted(self, place: int = 0) -> Wanted:
         if self.known:
@@ -53,6 +58,11 @@ class Request:
         if self.known:
             return not self.known.inputs_from(SampleColumn)
         return bool(self.spec.inputs) and not self.spec.picture_names
+
+    def encoding(self, path: Path) -> Encoding:
+        """The job's is certain for its own source. Another file may well be in UTF-8."""
+        is_own = os.path.abspath(path) == os.path.abspath(self.spec.source)  # noqa: PTH100
+        return Encoding(self.spec.encoding if is_own else None, self.spec.encoding, is_checked=not self.known)
 
     def cells(self, sheet: Sheet) -> Cells:
         chosen = Notation(decimal_mark=self.spec.decimal_mark, date_order=self.spec.date_order)
@@ -75,16 +85,25 @@ class Survey:
     columns: Sequence[str] = ()
     """Those of a table that can be learned from."""
     validation_samples: int = 0
+    give_aways: Sequence[str] = ()
+    """Columns that tell the target by themselves. They are not among `columns`."""
 
     @classmethod
     def of(cls, noun: str, targets: Sequence[TargetColumn], columns: CellColumns | None, is_first: bool) -> "Survey":
         values = targets[0].values
         sizes = np.bincount(values + 1, minlength=1)[1:] if values.ndim == 1 else None
+        telling = give_aways(columns, targets, is_first) if columns else []
+        if columns:
+            columns = replace(
+                columns, roles={name: role for name, role in columns.roles.items() if name not in telling}
+            )
         features = learned_features(columns, np.arange(len(values)), is_first) if columns else []
         if not all(one.outputs for one in targets):
             raise UserError(f"No {noun} has a label, so there is nothing to learn.")
         found = [Target.for_task(one.task)(name=one.name, outputs=one.outputs) for one in targets]
-        return cls(noun, len(values), found, sizes, columns=[feature.column for feature in features])
+        return cls(
+            noun, len(values), found, sizes, columns=[feature.column for feature in features], give_aways=telling
+        )
 
 
 class Source(Part, kind="source"):

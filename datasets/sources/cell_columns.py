@@ -6,9 +6,10 @@ import numpy as np
 
 from singa.datasets.examples import CellColumns, TargetColumn
 from singa.datasets.sources.base import Request
+from singa.datasets.sources.split_names import names_splits
 from singa.datasets.tables.cells import Cells
 from singa.datasets.tables.roles import USABLE, role_of
-from singa.datasets.tables.sheet import Column
+from singa.datasets.tables.sheet import Column, Sheet
 from singa.datasets.tables.text import loose
 from singa.datasets.targets.tasks import kind_of_cells, read_cells
 from singa.engine.arrays import Array
@@ -27,6 +28,8 @@ def offered_columns(cells: Cells, request: Request, taken: Collection[Column]) -
     if request.known:
         return CellColumns(cells, {})
     unused = [*taken, *(sheet.column(name, ("data", "ignore")) for name in spec.ignore)]
+    if spec.split_column and (group := sheet.column(spec.split_column, ("data", "split_by"))) and spec.inputs is None:
+        unused += [group] * (cells.kind(group) != "date")  # No held-out group is one that the net has met.
     roles: dict[str, str] = {}
     for name, role in (spec.inputs or {}).items():
         column = sheet.column(name, ("data", "inputs", name))
@@ -37,6 +40,15 @@ def offered_columns(cells: Cells, request: Request, taken: Collection[Column]) -
         roles = {column.name: role_of(cells, column) for column in sheet.columns if column not in unused}
     in_order = sorted(roles, key=lambda name: (loose(name), name))
     return CellColumns(cells, {name: roles[name] for name in in_order}, are_chosen=spec.inputs is not None)
+
+
+def split_column(sheet: Sheet, request: Request) -> Column | None:
+    """The one that says to which split each row belongs, unless the job or the net has another use for it."""
+    spec = request.spec
+    names = [*spec.target_names, *(spec.inputs or ()), *spec.ignore]
+    names += [name for one in (request.known.inputs if request.known else ()) for name in one.column_names]
+    used = list(map(sheet.find, names))
+    return next((column for column in sheet.columns if column not in used and names_splits(column)), None)
 
 
 def target_columns(

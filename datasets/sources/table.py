@@ -7,7 +7,8 @@ import numpy as np
 
 from singa.datasets.examples import CellColumns, Examples, TargetColumn
 from singa.datasets.sources.base import TABLE_ENDINGS, Request, Source, Splits
-from singa.datasets.sources.cell_columns import TARGET_KEY, offered_columns, target_columns
+from singa.datasets.sources.cell_columns import TARGET_KEY, offered_columns, split_column, target_columns
+from singa.datasets.sources.split_names import names_splits, rows_by_split
 from singa.datasets.spec import DataSpec
 from singa.datasets.tables.cells import Cells
 from singa.datasets.tables.numbers import has_no_value
@@ -15,7 +16,7 @@ from singa.datasets.tables.roles import CATEGORY, FEW_VALUES, NUMBER, role_of
 from singa.datasets.tables.sheet import Column, Sheet, read_sheet
 from singa.datasets.tables.text import loose
 from singa.engine.errors import UserError
-from singa.engine.text import counted, quoted, some
+from singa.engine.text import counted, every, quoted
 
 logger = logging.getLogger(__name__)
 
@@ -27,14 +28,14 @@ class Table(Source, type="table"):
     """A CSV or TSV with a header."""
 
     noun = "a table"
-    keys = ("target", "inputs", "ignore", "decimal_mark", "date_order")
+    keys = ("target", "inputs", "ignore", "decimal_mark", "date_order", "encoding", "split_by")
 
     @classmethod
     def recognises(cls, path: Path, start: bytes | None, request: Request) -> bool:
         return path.suffix.lower() in TABLE_ENDINGS
 
     def read(self, request: Request) -> Splits:
-        cells, known = request.cells(read_sheet(self.path)), request.known
+        cells, known = request.cells(read_sheet(self.path, request.encoding(self.path))), request.known
         if known and not known.inputs_from(CellColumns):
             raise UserError("This net was not trained on a table, so it cannot read one.")
         targets: list[TargetColumn] = []
@@ -43,28 +44,42 @@ class Table(Source, type="table"):
         elif known:
             _warn_of_empty_rows(cells.sheet, [name for one in known.inputs for name in one.column_names])
         sheet = cells.sheet
-        inputs = offered_columns(cells, request, [sheet.column(target.name) for target in targets])
-
-        def where(index: int) -> str:
-            return f"{sheet.path}:{sheet.lines[index]}"
-
-        notation = known.notation if known else cells.notation()
-        return {"train": Examples(len(sheet), where, [inputs], targets, inputs.digest(), notation)}
+        splits = (
+            split_column(sheet, request)
+            if targets and not (known and known.split and known.split.is_format_1)
+            else None
+        )
+        inputs = offered_columns(
+            cells, request, [*(sheet.column(one.name) for one in targets), *filter(None, [splits])]
+        )
+        if splits is None:
+            return {"train": _examples(inputs, targets)}
+        parts = rows_by_split(sheet, splits).items()
+        return {split: _examples(inputs.take(rows), [one.take(rows) for one in targets]) for split, rows in parts}
 
     def guess_target(self, spec: DataSpec) -> tuple[str, str]:
         """A column with a telling name, else the last that can be predicted."""
-        path, cells = self.path, Request(spec).cells(read_sheet(self.path))
+        path, cells = self.path, Request(spec).cells(read_sheet(self.path, Request(spec).encoding(self.path)))
         ignored = [cells.sheet.find(name) for name in spec.ignore]
-        offered = [column for column in cells.sheet.columns if column not in ignored]
+        offered = [column for column in cells.sheet.columns if column not in ignored and not names_splits(column)]
         candidates = [column.name for column in offered if role_of(cells, column) in (NUMBER, CATEGORY)]
         if not candidates:
-            names = some((quoted(column.name) for column in cells.sheet.columns), 30)
+            names = every([column.name for column in cells.sheet.columns])
             raise UserError(f"No column of {path} looks like one to predict. Choose one with --target: {names}.")
         named = [name for wanted in _TARGET_NAMES for name in candidates if loose(name) == wanted]
         target, reason = (named[0], "by its name") if named else (candidates[-1], "as the last that can be predicted")
-        others = some((quoted(name) for name in candidates if name != target), 12)
+        others = every([name for name in candidates if name != target])
         advice = f" --target chooses another: {others}." if len(candidates) > 1 else ""
         return target, f"Column {quoted(target)} is the target, {reason}.{advice}"
+
+
+def _examples(inputs: CellColumns, targets: list[TargetColumn]) -> Examples:
+    cells, sheet = inputs.cells, inputs.cells.sheet
+
+    def where(index: int) -> str:
+        return f"{sheet.path}:{sheet.lines[index]}"
+
+    return Examples(len(sheet), where, [inputs], targets, inputs.digest(), cells)
 
 
 def _with_targets(cells: Cells, request: Request) -> tuple[Cells, list[TargetColumn]]:
@@ -72,7 +87,7 @@ def _with_targets(cells: Cells, request: Request) -> tuple[Cells, list[TargetCol
     sheet = cells.sheet
     names = [target.name for target in request.known.targets] if request.known else request.spec.target_names
     if not names:
-        offered = some((quoted(column.name) for column in sheet.columns), 30)
+        offered = every([column.name for column in sheet.columns])
         raise UserError(f"Set data.target to the column of {sheet.path} to predict: one of {offered}.", TARGET_KEY)
 
     def most_classes(column: Column) -> int:

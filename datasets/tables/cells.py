@@ -7,9 +7,9 @@ from typing import Literal, TypeVar
 import numpy as np
 
 from singa.datasets.tables.dates import DateOrder, read_dates
-from singa.datasets.tables.numbers import DecimalMark, has_no_value, read_numbers
+from singa.datasets.tables.numbers import DecimalMark, are_abbreviated, has_no_value, read_numbers
 from singa.datasets.tables.sheet import Column, Sheet
-from singa.datasets.tables.text import words
+from singa.datasets.tables.text import loose, words
 from singa.engine.arrays import Array
 from singa.engine.errors import UserError
 from singa.engine.parts import Spec
@@ -23,6 +23,8 @@ _PROBED_TEXTS = 200
 class Notation(Spec):
     decimal_mark: DecimalMark | None = None
     date_order: DateOrder | None = None
+    abbreviated: list[str] | None = None
+    """The columns in which 50K is 50,000. `None` leaves that to their cells."""
 
 
 class Cells:
@@ -32,16 +34,27 @@ class Cells:
         self.sheet, self._chosen, self._trained = sheet, chosen, trained
         self._mark = chosen.decimal_mark or trained.decimal_mark
         self._order = chosen.date_order or trained.date_order
-        self._numbers = cache(lambda column: read_numbers(column.texts))
+        self._numbers = cache(lambda column: read_numbers(column.texts, self._expands(column)))
         self._dates = cache(lambda column: read_dates(column.texts))
         self.kind: Callable[[Column], Kind | None] = cache(self._kind)
         """What most of the column's filled cells are."""
         self.notation: Callable[[], Notation] = cache(self._notation)
         """What the table as a whole shows."""
 
+    def _expands(self, column: Column) -> bool:
+        names = self._trained.abbreviated
+        return are_abbreviated(column.texts) if names is None else loose(column.name) in map(loose, names)
+
+    def expanding(self, column: Column) -> "Cells":
+        """The same cells, with 50K as 50,000 in that column."""
+        return Cells(self.sheet, self._chosen, self._trained.model_copy(update={"abbreviated": [column.name]}))
+
     def take(self, rows: Array) -> "Cells":
         """Some rows, which are read as the whole table is."""
-        taken = Cells(self.sheet.take(rows), self._chosen, self._trained)
+        abbreviated = [column.name for column in self.sheet.columns if self._expands(column)]
+        taken = Cells(
+            self.sheet.take(rows), self._chosen, self._trained.model_copy(update={"abbreviated": abbreviated})
+        )
         taken.notation = self.notation
         return taken
 
@@ -109,7 +122,7 @@ class Cells:
         def mostly(first: Array, second: Array) -> bool:
             return bool(2 * counts[np.isfinite(np.fmax(first, second))].sum() > counts.sum())
 
-        is_number = mostly(*read_numbers(texts)[0].values())
+        is_number = mostly(*read_numbers(texts, expands=True)[0].values())
         # 45322 and 20240131 are dates only where the column's name says so.
         if (not is_number or "date" in words(column.name)) and mostly(*read_dates(texts).values()):
             return "date"
@@ -120,6 +133,7 @@ class Cells:
         return Notation(
             decimal_mark=_agreed(_better(self._numbers(each)[0]) for each in columns if self.kind(each) == "number"),
             date_order=_agreed(_better(self._dates(each)) for each in columns if self.kind(each) == "date"),
+            abbreviated=[each.name for each in columns if self.kind(each) == "number" and self._expands(each)],
         )
 
 

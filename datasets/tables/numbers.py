@@ -30,6 +30,7 @@ _NOTATIONS: dict[DecimalMark, re.Pattern[str]] = {
     "point": re.compile(r"(?P<whole>\d*|[1-9]\d{0,2}(?:[,' ]\d{2,3})*[,' ]\d{3})(?:\.(?P<part>\d*))?"),
     "comma": re.compile(r"(?P<whole>\d*|[1-9]\d{0,2}(?:[.' ]\d{3})+)(?:,(?P<part>\d*))?"),
 }
+MULTIPLES = {"k": 1e3, "K": 1e3, "m": 1e6, "M": 1e6, "B": 1e9, "bn": 1e9}
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -37,14 +38,22 @@ def is_missing(text: str) -> bool:
     return text.lower() in _MISSING
 
 
+def is_blank(text: str) -> bool:
+    """Empty, or a spreadsheet's error."""
+    return not text or text.lower() in _ERRORS
+
+
 def has_no_value(text: str) -> bool:
     """Whether the cell is missing, in a column of numbers or dates."""
     return text.lower() in _NO_VALUE
 
 
-def read_numbers(texts: Sequence[str]) -> tuple[dict[DecimalMark, Array], str]:
-    """The texts read with each decimal mark, and their unit. NaN stands for a text that is no number with that mark."""
-    pairs, unit = (_read_plain(texts), "") if _are_plain(texts) else _read_dressed(texts)
+def read_numbers(texts: Sequence[str], expands: bool = False) -> tuple[dict[DecimalMark, Array], str]:
+    """The texts read with each decimal mark, and their unit. NaN stands for a text that is no number with that mark.
+
+    With `expands`, 50K is 50,000. Otherwise K is a unit, such as kelvin.
+    """
+    pairs, unit = (_read_plain(texts), "") if _are_plain(texts) else _read_dressed(texts, expands)
     pairs[np.abs(pairs) > _LARGEST] = math.nan
     return {"point": pairs[:, 0], "comma": pairs[:, 1]}, unit
 
@@ -60,8 +69,21 @@ def _read_plain(texts: Sequence[str]) -> Array:
     return np.column_stack([values, np.full(len(values), math.nan)])
 
 
-def _read_dressed(texts: Sequence[str]) -> tuple[Array, str]:
+def are_abbreviated(texts: Sequence[str]) -> bool:
+    """Whether amounts such as 50K stand beside 900 or 1.2M."""
+    endings = {text[-1] for text in texts if text}
+    if endings.isdisjoint(name[-1] for name in MULTIPLES):
+        return False
+    units = {unit for _, _, unit in map(_parse, texts) if unit is not None}
+    # 5m beside a bare 7 may be metres.
+    return len(units) > 1 and units <= {"", *MULTIPLES} and units != {"", "m"}
+
+
+def _read_dressed(texts: Sequence[str], expands: bool) -> tuple[Array, str]:
     parsed = [_parse(text) for text in texts]
+    for place, (point, comma, unit) in enumerate(parsed if expands else ()):
+        if factor := MULTIPLES.get(unit or ""):
+            parsed[place] = float(f"{point * factor:.15g}"), float(f"{comma * factor:.15g}"), ""
     units = Counter(unit for _, _, unit in parsed if unit is not None)
     usual = units.most_common(1)[0][0] if units else ""
     # 2 lb among kilograms is no number that can be used, but a bare 2 is.

@@ -5,19 +5,21 @@ import json
 import logging
 import re
 from array import array
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
 
 from singa.datasets.tables.numbers import is_missing
-from singa.datasets.tables.rows import PREVIEW_ROWS, Row, Rows, find_header, is_numeric
+from singa.datasets.tables.rows import PREVIEW_ROWS, Encoding, Row, Rows, find_header, is_numeric
 from singa.datasets.tables.text import are_tidy, loose, tidy
 from singa.engine.arrays import Array
 from singa.engine.errors import KeyPath, UserError, suggest
-from singa.engine.text import counted, quoted, some
+from singa.engine.text import counted, every, quoted, some
 
 logger = logging.getLogger(__name__)
 
@@ -69,15 +71,20 @@ class Sheet:
 
     def find(self, name: str) -> Column | None:
         """The column of that name, else the only one that differs from it in case, spaces or punctuation alone."""
-        exact = [column for column in self.columns if column.name == tidy(name)]
-        matches = exact or [column for column in self.columns if loose(column.name) == loose(name)]
+        if exact := self._by_name.get(tidy(name)):
+            return exact
+        matches = [column for column in self.columns if loose(column.name) == loose(name)]
         return matches[0] if len(matches) == 1 else None
+
+    @cached_property
+    def _by_name(self) -> dict[str, Column]:
+        return {column.name: column for column in self.columns}
 
     def column(self, name: str, key: KeyPath = ()) -> Column:
         found = self.find(name)
         if found is None:
             names = [column.name for column in self.columns]
-            advice = suggest(name, names) or f" Its columns are {some(map(quoted, names), 30)}."
+            advice = suggest(name, names) or f" Its columns are {every(names)}."
             raise UserError(f"{self.path} has no column {quoted(name)}.{advice}", key)
         return found
 
@@ -100,10 +107,18 @@ def digest(columns: Iterable[Column]) -> str:
     return state.hexdigest()
 
 
-def read_sheet(path: Path, is_path: Callable[[str], bool] = lambda cell: False) -> Sheet:
-    """Cells that pass `is_path` keep their inner spaces, and one in the first row shows that there is no header."""
-    records = Rows(path)
-    rows = iter(records)
+def read_sheet(
+    path: Path,
+    encoding: Encoding | None = None,
+    is_path: Callable[[str], bool] = lambda cell: False,
+    cut: Callable[[list[str]], list[str]] | None = None,
+) -> Sheet:
+    """Cells that pass `is_path` keep their inner spaces, and one in the first row shows that there is no header.
+
+    `cut` may part a row's cells further.
+    """
+    records = Rows(path, encoding)
+    rows = iter(records) if cut is None else (Row(line, cut(cells)) for line, cells in records)
     preview = list(islice(rows, PREVIEW_ROWS))
     if not preview:
         raise UserError(f"{path} is empty.")
@@ -127,8 +142,8 @@ def _names(path: Path, preview: Sequence[Row], place: int) -> list[str]:
     names = [tidy(cell) for cell in cells]
     if _is_data(names, [[tidy(cell) for cell in record.cells] for record in preview[place + 1 :]]):
         raise UserError(f"{path}:{line}: the table starts with numbers. Add a first row that names the columns.")
-    for name in names:
-        if name and names.count(name) > 1:
+    for name, count in Counter(names).items():
+        if name and count > 1:
             raise UserError(f"{path}:{line}: two columns are called {quoted(name)}. Rename or remove one.")
     if place:
         logger.info("%s: line %d is the header; what stands above it is left out.", path, line)
@@ -194,7 +209,8 @@ def _evened(path: Path, separator: str, width: int, records: Iterable[Row]) -> I
 
 def _without_headers(sheet: Sheet, names: list[str]) -> Sheet:
     """Files that were joined end to end each bring their header. Numbered columns cannot be told from a row."""
-    named = [column for column in sheet.columns if column.name in names]
+    given = set(names)
+    named = [column for column in sheet.columns if column.name in given]
     if len(named) < 2 or all(is_numeric(column.name) for column in named):
         return sheet
     if not all(column.name in column.texts for column in named):

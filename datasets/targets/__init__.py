@@ -1,8 +1,8 @@
 """What a net can predict. Importing the package declares them all."""
 
-from singa.datasets.targets.base import Answer, Findings, Target
+from singa.datasets.targets.base import Answer, Target
 from singa.datasets.targets.classes import Classes
 from singa.datasets.targets.labels import Labels
 from singa.datasets.targets.values import Values
 
-__all__ = ["Answer", "Classes", "Findings", "Labels", "Target", "Values"]
+__all__ = ["Answer", "Classes", "Labels", "Target", "Values"]

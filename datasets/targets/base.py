@@ -8,13 +8,14 @@ import numpy as np
 from pydantic import ConfigDict, Field
 
 from singa.datasets.examples import TargetColumn, Wanted, Where
+from singa.datasets.samples import narrowed
 from singa.datasets.spec import DataSpec
 from singa.datasets.tables.cells import Cells
 from singa.datasets.tables.sheet import Column
 from singa.engine.arrays import Array
 from singa.engine.errors import UserError
 from singa.engine.graph.core import Value
-from singa.engine.nn.ends import Batch, Comparison, Outcomes, Task
+from singa.engine.nn.ends import Batch, Comparison, Findings, Outcomes, Task
 from singa.engine.nn.losses import Loss
 from singa.engine.nn.metrics import Metric
 from singa.engine.parts import Part
@@ -35,19 +36,6 @@ class Answer:
     """In the target's units. Several values are given by name."""
 
 
-@dataclass(frozen=True)
-class Findings:
-    """What an evaluation shows of one target, among the samples that have it. Each kind fills in what it has."""
-
-    wrong: Array | None = None
-    """A mask of those samples, where an answer is either right or wrong."""
-    class_counts: Array | None = None
-    """(3, outputs): right predictions, all predictions, and true cases."""
-    classes: tuple[Array, Array] | None = None
-    values: tuple[Array, Array] | None = None
-    """Each sample's true and predicted class, or values."""
-
-
 class Target(Part, kind="target"):
     """What the net says of each sample. `stored` targets are a column's values, in the order of `outputs`."""
 
@@ -63,6 +51,8 @@ class Target(Part, kind="target"):
     name: str
     outputs: Annotated[tuple[str, ...], Field(min_length=1)]
     """The class names, or the names of the values to predict."""
+    usual: tuple[float, ...] | None = None
+    """The trivial answer's `scores`: what the training samples have on average."""
 
     @staticmethod
     def for_task(task: Task) -> "type[Target]":
@@ -89,6 +79,10 @@ class Target(Part, kind="target"):
         return np.zeros(len(values), np.int32)
 
     @classmethod
+    def named_strata(cls, column: TargetColumn) -> tuple[Array, Sequence[str]]:
+        return cls.strata(column.values), [""]
+
+    @classmethod
     def require_job_task(cls, spec: DataSpec) -> None:
         if spec.task not in ("auto", cls.task):
             raise UserError(f"The targets of {spec.source} are for {cls.task}, not {spec.task}.", ("data", "task"))
@@ -112,6 +106,27 @@ class Target(Part, kind="target"):
     def learn(cls, column: TargetColumn, rows: Array, spec: DataSpec) -> Self:
         """From the training `rows` alone."""
         return cls.named(column.name, column.outputs, spec)
+
+    def carried(self, fresh: "Target") -> "Target":
+        """What a new run's target becomes when it starts from weights that were trained for this one."""
+        is_same = type(fresh) is type(self) and sorted(fresh.outputs) == sorted(self.outputs)
+        return self.model_copy(update={"name": fresh.name}) if is_same else fresh
+
+    def in_units(self, keeps_scale: bool) -> Self:
+        """For a net whose outputs mean something as they are. `keeps_scale` if only their zero does."""
+        return self
+
+    def with_usual(self, stored: Array) -> Self:
+        given = stored[self.present(stored)]
+        totals = np.bincount(given, minlength=len(self.outputs)) if given.ndim == 1 else given.sum(0, np.float64)
+        return self.model_copy(update={"usual": tuple(self.averages(totals, len(given)).tolist())})
+
+    def averages(self, totals: Array, count: int) -> Array:
+        return totals / max(count, 1)
+
+    def trivial_outputs(self) -> Array:
+        """The outputs whose scores are `usual`."""
+        raise NotImplementedError
 
     def matched(self, column: TargetColumn, where: Where) -> Array:
         """A source's values as stored targets. The net may have been trained on another source."""
@@ -182,11 +197,10 @@ def require(holds: Array, where: Where, complaint: str) -> None:
 
 
 def rows_named(array: Array, names: Sequence[str], where: Where) -> Array:
-    """An array's float32 rows, with a column for each name."""
+    """An array's rows, with a column for each name."""
     rows = array.reshape(len(array), -1)
     if len(names) != rows.shape[1]:
         raise UserError(f"{where(0)} has {rows.shape[1]} target(s), but {len(names)} are expected: {listing(names)}.")
-    with np.errstate(over="ignore"):
-        values = np.ascontiguousarray(rows, np.float32)
+    values = narrowed(rows)
     require(np.isfinite(values), where, "has a target too large for float32. Scale the targets down")
     return values

@@ -12,7 +12,7 @@ from singa.datasets.spec import DataSpec
 from singa.datasets.tables.cells import Cells
 from singa.datasets.tables.numbers import without_zero_part
 from singa.datasets.tables.sheet import Column
-from singa.datasets.targets.base import Findings, require
+from singa.datasets.targets.base import require
 from singa.datasets.targets.named import (
     NamedOutputs,
     are_whole_numbers,
@@ -23,7 +23,7 @@ from singa.datasets.targets.named import (
 from singa.engine.arrays import Array
 from singa.engine.graph import maths
 from singa.engine.graph.core import Value
-from singa.engine.nn.ends import Batch, Comparison, Outcomes
+from singa.engine.nn.ends import Batch, Comparison, Findings, Outcomes
 from singa.engine.nn.losses import SoftmaxCrossEntropy
 from singa.engine.nn.metrics import Accuracy
 from singa.engine.text import listing, quoted, some
@@ -71,13 +71,21 @@ class Classes(NamedOutputs, type="classes"):
         return np.where(places < 0, places.max() + 1, places)
 
     @classmethod
+    def named_strata(cls, column: TargetColumn) -> tuple[Array, Sequence[str]]:
+        places = _likeliest(column.values)
+        return np.where(places < 0, len(column.outputs), places), [*column.outputs, ""]
+
+    @classmethod
     def learn(cls, column: TargetColumn, rows: Array, spec: DataSpec) -> Self:
         target = super().learn(column, rows, spec)
         if column.values.ndim == 1:
-            present = {column.outputs[place] for place in np.flatnonzero(np.bincount(column.values + 1)[1:])}
+            present = {column.outputs[place] for place in np.flatnonzero(np.bincount(column.values[rows] + 1)[1:])}
             if empty := [name for name in target.outputs if name not in present]:
                 logger.warning("No training sample has the class %s.", listing(empty))
         return target
+
+    def trivial_outputs(self) -> Array:
+        return np.asarray(np.log(np.array(self.usual)))
 
     def example(self, random: np.random.Generator, count: int) -> Array:
         return random.integers(0, len(self.outputs), count).astype(np.int32)
@@ -113,8 +121,12 @@ class Classes(NamedOutputs, type="classes"):
 
     def findings(self, decoded: Array, stored: Array) -> Findings:
         true, said = _likeliest(stored).astype(np.int64), decoded[:, 0].astype(np.int64)
-        counts = [np.bincount(places, minlength=len(self.outputs)) for places in (true[true == said], said, true)]
-        return Findings(true != said, np.stack(counts), classes=(true, said))
+
+        def counts(weights: Array) -> Array:
+            pairs = [(true, weights * (true == said)), (said, weights), (true, weights)]
+            return np.stack([np.bincount(*pair, minlength=len(self.outputs)) for pair in pairs])
+
+        return Findings(true != said, counts, classes=(true, said))
 
     def said_text(self, decoded: Array) -> str:
         return f"{self.outputs[int(decoded[0])]} ({decoded[1]:.0%})"

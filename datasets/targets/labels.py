@@ -8,12 +8,13 @@ import numpy as np
 from singa.datasets.examples import TargetColumn, Wanted, Where
 from singa.datasets.tables.cells import Cells
 from singa.datasets.tables.sheet import Column
-from singa.datasets.targets.base import Findings, few
+from singa.datasets.tables.text import loose
+from singa.datasets.targets.base import few
 from singa.datasets.targets.named import NamedOutputs, in_order, numbered_classes, warn_of_odd_labels
 from singa.engine.arrays import Array
 from singa.engine.graph import maths
 from singa.engine.graph.core import Value
-from singa.engine.nn.ends import Batch, Comparison, Outcomes
+from singa.engine.nn.ends import Batch, Comparison, Findings, Outcomes
 from singa.engine.nn.losses import SigmoidCrossEntropy
 from singa.engine.nn.metrics import F1, Accuracy
 from singa.engine.text import quoted, some
@@ -33,6 +34,9 @@ class Labels(NamedOutputs, type="labels"):
     def from_cells(cls, cells: Cells, column: Column, wanted: Wanted) -> TargetColumn:
         warn_of_odd_labels(cells, column)
         mark = next((mark for mark in MARKS if any(mark in text for text in column.texts)), ";")
+        known = wanted.outputs
+        if mark == ";" and (_are_all_words(column, known) if known else are_spaced_labels(column)):
+            mark = " "
         sets = [labels_in(text, mark) for text in column.texts]
         names = in_order(set().union(*sets))
         places = {name: place for place, name in enumerate(names)}
@@ -46,6 +50,10 @@ class Labels(NamedOutputs, type="labels"):
         if array.ndim == 1 and len(wanted.outputs or ()) > 1:
             return numbered_classes(name, array, where, wanted.outputs)
         return cls.chances(name, array, where, wanted)
+
+    def trivial_outputs(self) -> Array:
+        chances = np.array(self.usual)
+        return np.asarray(np.log(chances) - np.log1p(-chances))
 
     def compare(self, outputs: Value, rows: Mapping[str, Value], weights: Value) -> Comparison:
         comparison = _Comparison(outputs, rows, weights)
@@ -66,7 +74,8 @@ class Labels(NamedOutputs, type="labels"):
 
     def findings(self, decoded: Array, stored: Array) -> Findings:
         said, true = decoded > 0, stored >= 0.5
-        return Findings((said != true).any(axis=1), np.stack([each.sum(axis=0) for each in (said & true, said, true)]))
+        marks = np.stack([said & true, said, true])
+        return Findings((said != true).mean(axis=1), lambda weights: np.einsum("n,cnk->ck", weights, marks))
 
     def said_text(self, decoded: Array) -> str:
         chances = self.scores(decoded)
@@ -87,6 +96,21 @@ class _Comparison(Comparison):
     def class_counts(self) -> Value:
         marks = [(self.outputs > 0) * (self.expected() >= 0.5), self.outputs > 0, self.expected() >= 0.5]
         return maths.concatenate([(each * self.present()).sum(0, keepdims=True) for each in marks], 0)
+
+
+def are_spaced_labels(column: Column) -> bool:
+    """As in `clear road water`: the cells are many mixes of few words, while names such as `New York` share few."""
+    if any(mark in text for text in column.texts for mark in MARKS):
+        return False
+    sets = [labels_in(text, " ") for text in column.texts if text]
+    words, sizes = set().union(*sets), set(map(len, sets))
+    # Names that are built of parts, such as `red small` and `blue large`, all have as many words.
+    is_named_so = loose(column.name) in ("tags", "labels")
+    return len(sizes) > 1 and (len(sets) > len(words) if is_named_so else len(sets) >= 2 * len(words))
+
+
+def _are_all_words(column: Column, labels: Sequence[str]) -> bool:
+    return not any(" " in label for label in labels) and not any(";" in text for text in column.texts)
 
 
 def labels_in(cell: str, mark: str) -> set[str]:

@@ -10,7 +10,7 @@ import numpy as np
 from singa.datasets.examples import TargetColumn, Wanted, Where
 from singa.datasets.spec import DataSpec
 from singa.datasets.tables.cells import Cells
-from singa.datasets.tables.numbers import has_no_value, is_missing
+from singa.datasets.tables.numbers import has_no_value, is_blank, is_missing
 from singa.datasets.tables.sheet import Column
 from singa.datasets.tables.text import folded
 from singa.datasets.targets.base import Answer, Target, few, require, rows_named
@@ -30,8 +30,9 @@ class NamedOutputs(Target):
         labels = {*(wanted.outputs or ()), *([] if cls.has_one_class else [""])}
         if cells.kind(column) == "number":
             return column.rows_with(lambda text: has_no_value(text) and text not in labels)
-        # Only a list of the classes can show that NA is none of them.
-        return column.rows_with(lambda text: (is_missing(text) if wanted.outputs else not text) and text not in labels)
+        # Only a list of the classes can show that NA is none of them. A spreadsheet's error is no answer.
+        is_gap = is_missing if wanted.outputs else is_blank
+        return column.rows_with(lambda text: is_gap(text) and text not in labels)
 
     @classmethod
     def chances(cls, name: str, array: Array, where: Where, wanted: Wanted) -> TargetColumn:
@@ -77,6 +78,11 @@ class NamedOutputs(Target):
                 f"{where(row)} has the class {name!r}, which is not one of the net's: {listing(self.outputs)}."
                 f"{suggest(name, self.outputs) or ' Leave out its samples, or train with that class.'}"
             )
+
+    def averages(self, totals: Array, count: int) -> Array:
+        """A class that training lacks gets a small chance, so that the baseline's loss is finite."""
+        least = max(0.5 / (count + 1), 1e-8)
+        return np.clip(super().averages(totals, count), least, 1 - least).round(9)
 
     def label(self, outputs: Array, order: Sequence[int]) -> str | list[str]:
         """What the net says, given one sample's outputs and their places, the largest first."""

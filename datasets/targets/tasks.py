@@ -15,7 +15,7 @@ from singa.datasets.tables.sheet import Column
 from singa.datasets.targets import Classes, Labels, Target, Values
 from singa.datasets.targets.base import require
 from singa.datasets.targets.classes import is_binary, sum_to_one
-from singa.datasets.targets.labels import MARKS, labels_in
+from singa.datasets.targets.labels import MARKS, are_spaced_labels, labels_in
 from singa.engine.arrays import Array
 from singa.engine.errors import UserError
 from singa.engine.text import quoted
@@ -29,7 +29,7 @@ def kind_of_cells(cells: Cells, column: Column, wanted: Wanted, most_classes: in
         return Target.for_task(wanted.task)
     labels = {without_zero_part(text) for text in column.texts if not has_no_value(text)}
     are_numbers = cells.kind(column) == "number"
-    if _are_label_sets(labels, ";|" if are_numbers else MARKS):
+    if _are_label_sets(labels, ";|" if are_numbers else MARKS) or are_spaced_labels(column):
         return Labels
     if not are_numbers or wanted.outputs or len(labels) <= 2:
         return Classes

@@ -8,15 +8,16 @@ from pydantic import model_validator
 
 from singa.datasets.examples import TargetColumn, Wanted, Where
 from singa.datasets.inputs.moments import column_moments
+from singa.datasets.samples import narrowed
 from singa.datasets.spec import DataSpec
 from singa.datasets.tables.cells import Cells
 from singa.datasets.tables.numbers import has_no_value
 from singa.datasets.tables.sheet import Column
-from singa.datasets.targets.base import Answer, Findings, Target, few, rows_named
+from singa.datasets.targets.base import Answer, Target, few, rows_named
 from singa.engine.arrays import Array
 from singa.engine.errors import UserError
 from singa.engine.graph.core import Value, active_graph
-from singa.engine.nn.ends import Batch, Comparison, Outcomes
+from singa.engine.nn.ends import Batch, Comparison, Findings, Outcomes
 from singa.engine.nn.losses import MeanSquaredError
 from singa.engine.nn.metrics import MeanAbsoluteError, RootMeanSquaredError
 from singa.engine.parts import Positive
@@ -46,7 +47,7 @@ class Values(Target, type="values"):
 
     @classmethod
     def from_cells(cls, cells: Cells, column: Column, wanted: Wanted) -> TargetColumn:
-        values = cells.numbers(column).astype(np.float32)[:, None]
+        values = narrowed(cells.numbers(column)[:, None])
         return TargetColumn(column.name, cls.task, wanted.outputs or (column.name,), values)
 
     @classmethod
@@ -79,6 +80,13 @@ class Values(Target, type="values"):
             raise UserError(f"{where(0)} gives {given}, but the net predicts {listing(self.outputs)}.")
         places = {name: place for place, name in enumerate(column.outputs)}
         return column.values[:, [places[name] for name in self.outputs]]
+
+    def in_units(self, keeps_scale: bool) -> Self:
+        size = np.hypot(self.mean, self.std) if keeps_scale else np.ones(1)
+        return self.model_copy(update={"mean": (0.0,), "std": tuple(size.tolist())})
+
+    def trivial_outputs(self) -> Array:
+        return self.encode(np.array([self.usual]))["expected"][0]  # type: ignore[no-any-return]
 
     def example(self, random: np.random.Generator, count: int) -> Array:
         return self.scores(random.standard_normal((count, len(self.outputs)))).astype(np.float32)
@@ -121,7 +129,7 @@ class Values(Target, type="values"):
     def true_text(self, rows: Batch) -> str:
         values = self.scores(rows["expected"])
         # Scaling there and back leaves a rounding error, which would show where a value is 0.
-        rounding = 2.0**-22 * np.abs(np.array(self.mean))
+        rounding = 2.0**-22 * np.abs(rows["expected"] * self.units)
         return few([number_text(value, 6) for value in np.where(np.abs(values) > rounding, values, 0)])
 
     def summary(self) -> str:

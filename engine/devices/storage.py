@@ -1,13 +1,9 @@
-"""Host-side help for devices: 16-bit floats in NumPy, and the size of host memory."""
-
-from contextlib import suppress
+"""Host-side help for devices: 16-bit floats in NumPy."""
 
 import numpy as np
-import psutil
 
 from singa.engine.arrays import Array
 from singa.engine.graph.core import DataType
-from singa.engine.home import cgroup_folders
 
 
 def storage_type(dtype: DataType) -> np.dtype[np.generic]:
@@ -30,13 +26,3 @@ def decode(stored: Array, dtype: DataType) -> Array:
     if dtype == "bfloat16":
         return (stored.astype(np.uint32) << 16).view(np.float32)
     return stored.astype(np.float32) if dtype == "float16" else stored
-
-
-def available_host_bytes() -> int:
-    """What the system could give without swapping, within the cgroups' limits."""
-    available: int = psutil.virtual_memory().available
-    for controller, name in (("", "memory.max"), ("memory", "memory.limit_in_bytes")):
-        for folder in cgroup_folders(controller):
-            with suppress(OSError, ValueError):  # Another cgroup version, or the limit is "max".
-                available = min(available, int((folder / name).read_text()))
-    return available

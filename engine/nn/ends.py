@@ -1,6 +1,6 @@
 """What the engine needs to know of a net's inputs and targets. `datasets` has the parts that provide it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Protocol
@@ -113,6 +113,24 @@ class Outcomes:
     @property
     def errors(self) -> Array:
         return np.asarray(self.outputs - self.targets)
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What an evaluation shows of one target, among the samples that have it. Each kind fills in what it has."""
+
+    mistakes: Array | None = None
+    """The share of each sample's calls that are wrong."""
+    class_counts: Callable[[Array], Array] | None = None
+    """(3, outputs), given each sample's weight: right predictions, all predictions, and true cases."""
+    classes: tuple[Array, Array] | None = None
+    values: tuple[Array, Array] | None = None
+    """Each sample's true and predicted class, or values."""
+
+    @property
+    def errors(self) -> Array:
+        assert self.values is not None
+        return np.asarray(self.values[1] - self.values[0])
 
 
 class NetTarget(Protocol):

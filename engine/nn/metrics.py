@@ -7,7 +7,8 @@ import numpy as np
 from singa.engine.arrays import Array
 from singa.engine.graph.core import Value
 from singa.engine.graph.maths import where
-from singa.engine.nn.ends import Comparison, Outcomes, Task
+from singa.engine.nn.ends import Comparison, Findings, Outcomes, Task
+from singa.engine.nn.intervals import Interval, Sampling
 from singa.engine.parts import Count, Part
 
 
@@ -52,6 +53,10 @@ class Metric(Part, kind="metric"):
     def value(self, sums: Array, samples: int) -> float:
         return float(sums / samples)
 
+    def interval(self, figure: float, findings: Findings, sampling: Sampling) -> Interval | None:
+        """Around its figure on some samples, if it can tell."""
+        return None
+
 
 class Accuracy(Metric, type="accuracy"):
     """The share of samples whose highest output is the right class; with several labels, of right yes-or-no calls."""
@@ -61,6 +66,9 @@ class Accuracy(Metric, type="accuracy"):
 
     def scaled(self, device_sums: Array, comparison: Comparison) -> Array:
         return device_sums / comparison.calls
+
+    def interval(self, figure: float, findings: Findings, sampling: Sampling) -> Interval:
+        return sampling.share(figure)
 
 
 class TopK(Metric, type="top_k"):
@@ -78,6 +86,9 @@ class TopK(Metric, type="top_k"):
     def device_sums(self, comparison: Comparison) -> Value:
         return ((comparison.rank() < self.k) * comparison.present()).sum()
 
+    def interval(self, figure: float, findings: Findings, sampling: Sampling) -> Interval:
+        return sampling.share(figure)
+
 
 class _MeanOverClasses(Metric):
     def device_sums(self, comparison: Comparison) -> Value:
@@ -86,6 +97,18 @@ class _MeanOverClasses(Metric):
     def value(self, sums: Array, samples: int) -> float:
         occurs = sums.any(axis=0)
         return float(class_scores(sums)[self.type_name][occurs].sum() / max(occurs.sum(), 1))
+
+    def interval(self, figure: float, findings: Findings, sampling: Sampling) -> Interval:
+        """Resampling sees no doubt in a perfect score, which a share's interval does."""
+        counts, mistakes = findings.class_counts, findings.mistakes
+        assert counts is not None and mistakes is not None
+        cost = len(mistakes) * (1 if findings.classes else counts(mistakes).shape[1])
+        lows, highs = zip(
+            sampling.percentiles(lambda weights: self.value(counts(weights), 0), cost),
+            sampling.share(figure),
+            strict=True,
+        )
+        return min(lows), max(highs)
 
 
 class Precision(_MeanOverClasses, type="precision"):
@@ -112,6 +135,9 @@ class MeanAbsoluteError(Metric, type="mae"):
     def scaled(self, device_sums: Array, comparison: Comparison) -> Array:
         return np.asarray(np.mean(device_sums * comparison.units))
 
+    def interval(self, figure: float, findings: Findings, sampling: Sampling) -> Interval:
+        return sampling.mean(np.abs(findings.errors).mean(axis=1))
+
 
 class RootMeanSquaredError(Metric, type="rmse"):
     """The root of the mean squared error, in the target's units."""
@@ -127,6 +153,10 @@ class RootMeanSquaredError(Metric, type="rmse"):
 
     def value(self, sums: Array, samples: int) -> float:
         return float(np.sqrt(sums / samples))
+
+    def interval(self, figure: float, findings: Findings, sampling: Sampling) -> Interval:
+        low, high = sampling.mean(np.square(findings.errors).mean(axis=1))
+        return low**0.5, high**0.5
 
 
 def is_share(label: str) -> bool:

@@ -36,7 +36,7 @@ class Evaluation:
 
 def evaluate(
     predictor: Predictor,
-    batches: Iterable[Batch],
+    batches: Iterable[Batch | None],
     targets: Batch,
     rows: range,
     interrupted: Callable[[], bool] = lambda: False,
@@ -61,3 +61,10 @@ def evaluate(
         if interrupted():
             break
     return Evaluation(heads, tally, list(map(np.concatenate, losses)), list(map(np.concatenate, decoded)))
+
+
+def evaluate_answer(predictor: Predictor, outputs: Sequence[Array], targets: Batch) -> Evaluation:
+    """Of giving every sample the same outputs, a row for each target."""
+    rows = range(len(next(iter(targets.values()))))
+    predictor.answer(outputs)
+    return evaluate(predictor, [None] * len(rows[:: predictor.batch_size]), targets, rows)

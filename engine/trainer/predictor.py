@@ -1,7 +1,7 @@
 """The net's outputs for stored samples. Training, `singa eval` and `singa predict` all come through here."""
 
 import itertools
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from singa.engine.graph.ops.feeding import Placement
 from singa.engine.graph.schedule import prune
 from singa.engine.nn.ends import Batch, NetInput
 from singa.engine.nn.net import add_net
-from singa.engine.trainer.heads import HeadGraph, row_values
+from singa.engine.trainer.heads import WEIGHT, HeadGraph, row_values
 from singa.engine.trainer.spec import EvaluationSpec
 from singa.engine.trainer.step import TrainingSetup
 
@@ -125,9 +125,16 @@ class Predictor:
         count = self._run(samples)
         return [self._executable.start_read(value, range(count)).result() for value in self.planned.outputs]
 
-    def judge(self, samples: Batch, rows: list[Batch]) -> dict[Value, Array]:
+    def answer(self, outputs: Sequence[Array]) -> None:
+        """Puts one row for each target in the place of the net's outputs, for `judge` without samples."""
+        for value, row in zip(self.planned.outputs, outputs, strict=True):
+            self._executable.write(value, np.broadcast_to(row.astype(np.float32), value.shape))
+
+    def judge(self, samples: Batch | None, rows: list[Batch]) -> dict[Value, Array]:
         """What the plan's heads make of the samples, given each one's rows. Rows past the samples' get weight 0."""
-        spare, planned = self.batch_size - self._run(samples), self.planned
+        if samples is not None:
+            self._run(samples)
+        spare, planned = self.batch_size - len(rows[0][WEIGHT]), self.planned
         given = {
             value: np.pad(arrays[name], [(0, spare), (0, 0)]) if spare else arrays[name]
             for head, arrays in zip(planned.heads, rows, strict=True)

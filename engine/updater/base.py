@@ -76,7 +76,8 @@ class Optimizer(Part, kind="optimizer"):
     ema: BelowOne | None = None
     """Keep a moving average of the weights with this decay, and evaluate that."""
     ema_warmup: bool | None = None
-    """Cap the decay at (1 + step) / (10 + step), so that the average soon forgets the initial weights."""
+    """Cap the decay at (1 + step) / (10 + step), so that the average spans about the last tenth of the run at most.
+    It is on unless it is false."""
 
     @model_validator(mode="after")
     def _keys_have_partners(self) -> Self:
@@ -96,6 +97,9 @@ class Optimizer(Part, kind="optimizer"):
         """Not mistakes, as a short trial of a long job is a usual thing."""
         schedules = [self.schedule, *(group.schedule for group in self.groups or [])]
         return list(dict.fromkeys(flaw for schedule in schedules if schedule and (flaw := schedule.flaw(clock))))
+
+    def warmup_steps(self, clock: Clock) -> float:
+        return self.schedule.warmup(clock) if self.schedule else 0
 
     def coefficients(self, step: int) -> dict[str, float]:
         """Numbers that depend on the step (from 0), which the rule reads with `update.coefficient`."""

@@ -1,12 +1,15 @@
 """Muon: momentum whose direction is orthogonalised (Jordan et al., 2024)."""
 
 import math
+from typing import Annotated
+
+from pydantic import Field
 
 from singa.engine.graph.core import Value
 from singa.engine.graph.expression import sqrt
 from singa.engine.graph.ops.elementwise import elementwise, repack
 from singa.engine.graph.ops.reduction import sum_of_squares
-from singa.engine.parts import BelowOne, Count, NonNegative
+from singa.engine.parts import BelowOne, NonNegative
 from singa.engine.updater.base import Optimizer
 from singa.engine.updater.update import Update
 
@@ -26,7 +29,7 @@ class Muon(Optimizer, type="muon"):
     """Each step shrinks the weights by rate · weight_decay."""
     momentum: BelowOne = 0.95
     """How much of the velocity is kept."""
-    iterations: Count = 5
+    iterations: Annotated[int, Field(ge=1, le=100)] = 5
     """How many Newton-Schulz steps: X ← a·X + (b·A + c·A²)·X with A = X·Xᵀ."""
     polynomial: tuple[float, float, float] = (3.4445, -4.775, 2.0315)
     """[a, b, c]."""

@@ -121,7 +121,7 @@ class Updater:
     def _coefficients(self, step: int) -> dict[tuple[_Settings | None, str], float]:
         decay = self.spec.ema or 0
         numbers: dict[tuple[_Settings | None, str], float] = {
-            (None, "intake"): 1 - (min(decay, (1 + step) / (10 + step)) if self.spec.ema_warmup else decay)
+            (None, "intake"): 1 - (decay if self.spec.ema_warmup is False else min(decay, (1 + step) / (10 + step)))
         }
         for settings in self._groups:
             numbers[settings, "rate"] = settings.learning_rate * settings.schedule.at(step, self.clock)

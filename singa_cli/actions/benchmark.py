@@ -30,10 +30,10 @@ from singa_cli.training.compiled_job import (
     check_before_download,
     compile_feed,
     device_for,
-    open_job_data,
     own_places,
     require_memory,
 )
+from singa_cli.training.job_data import open_job_data
 
 WARM_UP_STEPS = 2
 USUAL_SECONDS = 2

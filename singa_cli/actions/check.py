@@ -14,10 +14,10 @@ from singa_cli.training.compiled_job import (
     compile_feed,
     compile_job,
     device_for,
-    open_job_data,
     require_memory,
 )
 from singa_cli.training.first_weights import given_weights
+from singa_cli.training.job_data import for_last_layer, open_job_data
 
 
 @dataclass(frozen=True)
@@ -50,11 +50,11 @@ def check(loaded: LoadedJob) -> Summary:
     with loaded.locating():
         data, device = check_before_download(job), device_for(job)
         if data is None:
-            compiled = compile_job(job, open_job_data(job, None, None), device)
+            compiled = compile_job(job, open_job_data(job, None, None, device), device)
         else:
             batch_size = job.data.batch_size or USUAL_BATCH
             feed = RandomBatches(data, batch_size * (job.updater.accumulate or 1))
-            compiled = compile_feed(job, data, batch_size, feed, device)
+            compiled = compile_feed(job, for_last_layer(job, data), batch_size, feed, device)
         require_memory(compiled)
         net = compiled.step.net
         given_weights(job, compiled.data, net)

@@ -6,6 +6,7 @@ from pathlib import Path
 from singa.datasets.sources.builtin import Progress
 from singa.engine.errors import UserError
 from singa.engine.trainer.spec import EvaluationSpec
+from singa_cli.training.figures import figures_of
 from singa_cli.training.findings import JudgedTarget, judged_targets
 from singa_cli.training.trained_net import TrainedNet
 
@@ -20,6 +21,8 @@ class TargetResult:
     """Precision, recall, F1 and support by class name. `None` for regression."""
     confusion: list[list[int]] | None = None
     """A row for each true class. Only for one class a sample, and up to 2,000 classes."""
+    per_value: dict[str, dict[str, float]] | None = None
+    """RMSE and MAE by name, where the target is several values."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +31,10 @@ class EvaluationResult(TargetResult):
     step: int
     split: str
     samples: int
+    independent_samples: int
+    intervals: dict[str, tuple[float, float]]
+    baseline: dict[str, float]
+    """The same figures for the trivial answer."""
     per_target: dict[str, TargetResult] | None = None
     """With several targets, what is said of classes stands here."""
 
@@ -46,8 +53,9 @@ def evaluate(
     if single_view:
         trained = replace(trained, job=trained.job.model_copy(update={"evaluation": EvaluationSpec()}))
     split = trained.split(source, split_name, progress)
-    evaluation = trained.evaluate(split, device)
+    evaluation, trivial = trained.evaluate(split, device)
     judged = judged_targets(trained.metadata.preprocessing, evaluation, split)
+    figures = figures_of(trained.metadata.step, split, evaluation, trivial, judged)
     results, has_several = {one.target.name: _result(one) for one in judged}, len(evaluation.heads) > 1
     return EvaluationResult(
         **vars(TargetResult(evaluation.metrics) if has_several else results[judged[0].target.name]),
@@ -55,6 +63,9 @@ def evaluate(
         step=trained.metadata.step,
         split=split.name,
         samples=len(split),
+        independent_samples=figures.independent_samples,
+        intervals=figures.intervals,
+        baseline=figures.baseline,
         per_target=results if has_several else None,
     )
 
@@ -62,7 +73,11 @@ def evaluate(
 def _result(judged: JudgedTarget) -> TargetResult:
     names, findings = judged.target.outputs, judged.findings
     if findings.class_counts is None:
-        return TargetResult(judged.metrics)
+        errors = zip(names, findings.errors.T, strict=True) if len(names) > 1 else ()
+        per_value = {
+            name: {"rmse": float((own**2).mean() ** 0.5), "mae": float(abs(own).mean())} for name, own in errors
+        }
+        return TargetResult(judged.metrics, per_value=per_value or None)
     has_matrix = findings.classes is not None and len(names) <= MOST_CLASSES_IN_CONFUSION
     return TargetResult(
         judged.metrics, list(names), judged.per_class(), judged.confusion().tolist() if has_matrix else None

@@ -1,5 +1,6 @@
 """`singa export` from start to end."""
 
+import json
 import logging
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -10,9 +11,11 @@ from singa.engine.errors import UserError, import_extra
 from singa.engine.files import replacing
 from singa.engine.formats.singa.snapshot import snapshot_files, write_snapshot
 from singa.engine.formats.tensors import to_safetensors
+from singa.engine.parts import describe
 from singa.engine.trainer.predictor import Inference, InferencePlan, Predictor
 from singa_cli import __version__
 from singa_cli.store.outputs import prepare_output
+from singa_cli.store.weights import EXPORTED_KEY
 from singa_cli.training.trained_net import TrainedNet, require_weights
 
 logger = logging.getLogger(__name__)
@@ -49,7 +52,11 @@ def export(snapshot: Path, output: Path, format_name: str | None = None) -> Expo
         difference = _write_onnx(output, trained, inference)
     elif format_name == "safetensors":
         with replacing(output) as file:
-            file.write(to_safetensors(weights, {"format": "pt"}))
+            file.write(
+                to_safetensors(
+                    weights, {"format": "pt", EXPORTED_KEY: json.dumps(describe(trained.metadata.preprocessing))}
+                )
+            )
     else:
         write_snapshot(output, weights)
     return ExportResult(trained.path, format_name, files, sum(file.stat().st_size for file in files), difference)

@@ -3,7 +3,7 @@
 import importlib
 import logging
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -12,6 +12,7 @@ from singa.datasets.sources.builtin import Progress
 from singa.engine.arrays import Weights
 from singa.engine.cluster.workers import ALONE, Workers
 from singa.engine.errors import SingaError
+from singa.engine.files import replacing
 from singa.engine.trainer.evaluation import Evaluation
 from singa_cli.job.loader import LoadedJob
 from singa_cli.job.spec import Job
@@ -22,6 +23,8 @@ from singa_cli.store.metadata import RunMetadata
 from singa_cli.training.best import has_stopped_early
 from singa_cli.training.compiled_job import require_memory
 from singa_cli.training.events import Observer, Started, both, unobserved
+from singa_cli.training.figures import Figures, figures_of
+from singa_cli.training.findings import judged_targets
 from singa_cli.training.first_weights import starting_weights
 from singa_cli.training.loop import TrainingLoop
 from singa_cli.training.open_run import OpenRun, open_run
@@ -45,6 +48,13 @@ class TrainingResult:
     metrics: dict[str, float]
     """That snapshot's. Empty if a signal stopped the run before it was evaluated."""
     split: str | None
+    test_metrics: dict[str, float] | None
+    """That snapshot's on the test split, which chose nothing. `None` without one, or after a signal."""
+    test_samples: int | None
+    test_independent_samples: int | None
+    test_intervals: dict[str, tuple[float, float]] | None
+    baseline: dict[str, float] | None
+    """The same figures for the trivial answer."""
     step: int
     device: str
     seconds: float
@@ -84,7 +94,7 @@ class _Ending:
 
 
 def _train(run: OpenRun, loaded: LoadedJob, restart: bool, observer: Observer, started: float) -> _Ending:
-    compiled, folder, job, workers = run.compiled, run.folder, run.compiled.job, run.compiled.workers
+    compiled, folder, job, workers = run.compiled, run.folder, run.job, run.compiled.workers
     require_memory(compiled)
     metadata = continued_metadata(run.saved, compiled) if run.saved else new_metadata(compiled, run.dataset)
     metadata.set_job(job, folder.path, [".".join(key) for key in LOCATIONS if loaded.is_typed_absolute(key)])
@@ -93,7 +103,9 @@ def _train(run: OpenRun, loaded: LoadedJob, restart: bool, observer: Observer, s
     with catching_signals() as stop, tensorboard_observer(folder, wants_events, metadata.step) as mirror:
         workers.lead(lambda: _begin_folder(folder, job, restart))
         observer(_started(run, metadata))
-        log = MetricsLog(folder.metrics, metadata.state.log_lines) if workers.leads else UnwrittenLog()
+        log = (
+            MetricsLog(folder, metadata.state.log_lines, metadata.state.log_bytes) if workers.leads else UnwrittenLog()
+        )
         with Saver(folder, log) as saver:
             loop.run(log, saver, stop, both(observer, mirror))
             if workers.leads and job.log.report and stop.agreed is None:
@@ -113,7 +125,8 @@ def _first_tensors(run: OpenRun) -> Weights:
 def _begin_folder(folder: RunFolder, job: Job, restart: bool) -> None:
     if restart:
         folder.move_aside()
-    folder.report.unlink(missing_ok=True)
+    for stale in (folder.report, folder.test):
+        stale.unlink(missing_ok=True)
     folder.write_job(job)
 
 
@@ -132,9 +145,11 @@ def _started(run: OpenRun, metadata: RunMetadata) -> Started:
 def _conclude(run: OpenRun, ending: _Ending) -> TrainingResult:
     """Writes the report if it is due. The result is read from the folder, so it is what `singa eval` will find."""
     folder, metadata = run.folder, ending.metadata
+    folder.require_held()
     trained = TrainedNet.open(folder.path) if folder.snapshots() else None
+    test = _test_figures(run, trained, ending) if trained and ending.signal is None else None
     if trained and run.compiled.job.log.report and ending.signal is None and not folder.report.exists():
-        _report(run, trained, ending)
+        _report(run, trained, ending, test)
     chosen = trained.metadata if trained else metadata
     latest = chosen.state.latest
     evaluation = latest if latest and latest.step == chosen.step else None
@@ -144,6 +159,11 @@ def _conclude(run: OpenRun, ending: _Ending) -> TrainingResult:
         snapshot_step=chosen.step,
         metrics=evaluation.metrics if evaluation else {},
         split=evaluation.split if evaluation else None,
+        test_metrics=test.metrics if test else None,
+        test_samples=test.samples if test else None,
+        test_independent_samples=test.independent_samples if test else None,
+        test_intervals=test.intervals if test else None,
+        baseline=test.baseline if test else None,
         step=metadata.step,
         device=metadata.environment["device"],
         seconds=metadata.state.seconds,
@@ -153,11 +173,27 @@ def _conclude(run: OpenRun, ending: _Ending) -> TrainingResult:
     )
 
 
-def _report(run: OpenRun, trained: TrainedNet, ending: _Ending) -> None:
+def _test_figures(run: OpenRun, trained: TrainedNet, ending: _Ending) -> Figures | None:
+    """Measured once, when the snapshot has been chosen."""
+    split, step, file = run.dataset.test, trained.metadata.step, run.folder.test
+    if split is None:
+        return None
+    with suppress(OSError, ValueError):
+        if (stored := Figures.model_validate_json(file.read_bytes())).step == step:
+            return stored
+    done = ending.evaluation if split is run.dataset.reported else None
+    evaluation, trivial = trained.evaluate(split, run.compiled.device.name, done)
+    figures = figures_of(step, split, evaluation, trivial, judged_targets(run.dataset.preprocessing, evaluation, split))
+    with suppress(SingaError), replacing(file, like=run.folder.last) as stream:  # The result must still be told.
+        stream.write(figures.model_dump_json(indent=2).encode())
+    return figures
+
+
+def _report(run: OpenRun, trained: TrainedNet, ending: _Ending, test: Figures | None) -> None:
     from singa_cli.report import write_report
 
     try:
-        evaluation = ending.evaluation or trained.evaluate(run.dataset.reported, run.compiled.device.name)
-        write_report(trained, run.folder, run.dataset, evaluation, ending.metadata)
+        evaluation = ending.evaluation or trained.evaluate(run.dataset.reported, run.compiled.device.name)[0]
+        write_report(trained, run.folder, run.dataset, evaluation, ending.metadata, test)
     except SingaError as error:  # The run itself is safe, and its result must still be told.
         logger.warning("There is no report. %s", error)

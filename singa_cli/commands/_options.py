@@ -1,12 +1,24 @@
 """Options and arguments that several commands share. Each is a decorator."""
 
+import os
 from pathlib import Path
+from typing import Any
 
 import click
 
 from singa.engine.errors import UserError
 
 _DEVICES = ("auto", "cpu", "cuda", "opencl", "reference")
+
+
+class _Path(click.Path):
+    """Shells leave the ~ in --out=~/runs."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return super().convert(os.path.expanduser(value), param, ctx)  # noqa: PTH111  Path's raises for an unknown user.
+
+
+path_type = _Path(path_type=Path)
 
 
 def _check_device(context: click.Context, _: click.Parameter, name: str | None) -> str | None:
@@ -33,7 +45,7 @@ def _load_plugins(context: click.Context, _: click.Parameter, files: tuple[Path,
 def _check_source(context: click.Context, _: click.Parameter, source: str) -> str:
     if not source and not context.resilient_parsing:
         raise UserError("SOURCE is empty. Give a folder, a file or a built-in set.")
-    return source
+    return os.path.expanduser(source)  # noqa: PTH111
 
 
 source_argument = click.argument("source", callback=_check_source)
@@ -52,7 +64,7 @@ device_option = click.option(
 plugin_option = click.option(
     "--plugin",
     metavar="FILE",
-    type=click.Path(path_type=Path),
+    type=path_type,
     multiple=True,
     expose_value=False,
     callback=_load_plugins,

@@ -1,4 +1,4 @@
-"""Keeps Python's own housekeeping out of a command's start and end, where it would take a fifth of a short run."""
+"""A command's start and end. Python's own housekeeping there would take a fifth of a short run."""
 
 import atexit
 import functools
@@ -31,3 +31,24 @@ def importing() -> Iterator[None]:
 def _freeze_once() -> None:
     gc.freeze()
     atexit.register(gc.freeze)  # Python's last collections would only free what the system is about to.
+
+
+@contextmanager
+def unwinding_on_signals() -> Iterator[None]:
+    """A request to end then removes half-written files, as Ctrl-C does."""
+    import signal
+    import threading
+
+    def leave(number: int, _frame: object) -> None:
+        raise SystemExit(128 + number)
+
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP", "SIGQUIT") if hasattr(signal, name)]
+    is_main = threading.current_thread() is threading.main_thread()
+    taken = [number for number in numbers if is_main and signal.getsignal(number) == signal.SIG_DFL]
+    for number in taken:
+        signal.signal(number, leave)
+    try:
+        yield
+    finally:
+        for number in taken:
+            signal.signal(number, signal.SIG_DFL)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from singa.engine.errors import UserError, suggest
-from singa_cli.commands._options import json_option
+from singa_cli.commands._options import json_option, path_type
 from singa_cli.ui import terminal
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ def _complete_name(_context: click.Context, _parameter: click.Parameter, start: 
     "--from",
     "copy",
     metavar="FILE_OR_FOLDER",
-    type=click.Path(path_type=Path),
+    type=path_type,
     help="Take a local copy instead: the archives, or the files that they unpack to.",
 )
 @json_option

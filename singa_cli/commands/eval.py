@@ -1,13 +1,13 @@
 """`singa eval`."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from singa.engine.text import counted
 from singa_cli.commands import _startup
-from singa_cli.commands._options import device_option, json_option, plugin_option
+from singa_cli.commands._options import device_option, json_option, path_type, plugin_option
 from singa_cli.ui import terminal
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ MOST_CLASSES_IN_MATRIX = 12
 
 
 @click.command()
-@click.argument("snapshot", type=click.Path(path_type=Path))
+@click.argument("snapshot", type=path_type)
 @click.option("--data", metavar="SOURCE", help="Other data than the run's own.")
 @click.option("--split", type=click.Choice(["train", "validation", "test"]), help="Which part of the run's own data.")
 @click.option("--single-view", is_flag=True, help="Leave out the job's test-time augmentation.")
@@ -36,7 +36,7 @@ def command(
         from singa_cli.ui.download_display import download_progress
 
     with download_progress() as progress:
-        result = evaluate(snapshot, data, split, device, progress, single_view)
+        result = evaluate(snapshot, data and os.path.expanduser(data), split, device, progress, single_view)  # noqa: PTH111
     if as_json:
         terminal.print_json(_document(result))
     else:
@@ -51,11 +51,15 @@ def _document(result: "TargetResult") -> dict[str, object]:
 
 
 def _print(result: "EvaluationResult") -> None:
-    from singa_cli.ui.training_display import format_metrics
+    from singa_cli.ui.figures import figure_rows, format_metrics, samples_text
 
-    terminal.print_text(f"{result.split}  {format_metrics(result.metrics)}")
-    terminal.print_text(f"{counted(result.samples, 'sample')}; snapshot {result.snapshot} (step {result.step:,})")
+    terminal.print_table(None, figure_rows(result.split, result.metrics, result.intervals, result.baseline), right=[1])
+    terminal.print_text(f"on {samples_text(result.split, result.samples, result.independent_samples)}")
+    terminal.print_text(f"snapshot {result.snapshot} (step {result.step:,})")
     for name, one in (result.per_target or {"": result}).items():
+        if one.per_value:
+            terminal.print_text()
+            terminal.print_table(None, [(value, format_metrics(errors)) for value, errors in one.per_value.items()])
         _print_classes(one, f"\n{name}" if name else "")
 
 

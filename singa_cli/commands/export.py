@@ -6,13 +6,13 @@ import click
 
 from singa.engine.text import format_bytes
 from singa_cli.commands import _startup
-from singa_cli.commands._options import json_option, plugin_option
+from singa_cli.commands._options import json_option, path_type, plugin_option
 from singa_cli.ui import terminal
 
 
 @click.command()
-@click.argument("snapshot", type=click.Path(path_type=Path))
-@click.argument("output", type=click.Path(path_type=Path))
+@click.argument("snapshot", type=path_type)
+@click.argument("output", type=path_type)
 @click.option(
     "--format",
     "format_name",

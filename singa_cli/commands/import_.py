@@ -6,15 +6,15 @@ from pathlib import Path
 import click
 
 from singa.engine.errors import UserError
-from singa_cli.commands._options import json_option
+from singa_cli.commands._options import json_option, path_type
 from singa_cli.ui import terminal
 
 _KINDS = {"snapshot": "a Snapshot", "save_states": "a save_states archive", "checkpoint": "a checkpoint of SINGA 0.3"}
 
 
 @click.command()
-@click.argument("file", type=click.Path(path_type=Path))
-@click.argument("output", type=click.Path(path_type=Path))
+@click.argument("file", type=path_type)
+@click.argument("output", type=path_type)
 @json_option
 def command(file: Path, output: Path, as_json: bool) -> None:
     """Convert a file of Apache SINGA's.

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from singa.engine.errors import UserError
-from singa_cli.commands._options import json_option, source_argument
+from singa_cli.commands._options import json_option, path_type, source_argument
 from singa_cli.ui import terminal
 
 
@@ -26,9 +26,7 @@ def _sizes(_context: click.Context, _parameter: click.Parameter, text: str | Non
 @click.option(
     "--target", metavar="COLUMN", multiple=True, help="A column to predict. May be repeated. The default is a guess."
 )
-@click.option(
-    "--output", metavar="JOB.yaml", type=click.Path(path_type=Path), help="The default is named after SOURCE."
-)
+@click.option("--output", metavar="JOB.yaml", type=path_type, help="The default is named after SOURCE.")
 @click.option(
     "--task",
     type=click.Choice(["classification", "multi_label", "regression"]),
@@ -37,6 +35,7 @@ def _sizes(_context: click.Context, _parameter: click.Parameter, text: str | Non
 @click.option("--ignore", metavar="COLUMN", multiple=True, help="A column to leave out. May be repeated.")
 @click.option("--decimal-mark", type=click.Choice(["point", "comma"]), help="How to read 1.234, if in doubt.")
 @click.option("--date-order", type=click.Choice(["day_first", "month_first"]), help="How to read 01/02/2024.")
+@click.option("--encoding", metavar="NAME", help="A table's code page, such as cp1251, if it is not UTF-8.")
 @click.option("--layout", type=click.Choice(["nchw", "nhwc"]), help="The order of the axes in an .npz, if in doubt.")
 @click.option("--shape", metavar="C,H,W", callback=_sizes, help="One sample's shape, for SINGA files that lack it.")
 @json_option
@@ -46,6 +45,8 @@ def command(source: str, output: Path | None, as_json: bool, **settings: Any) ->
     SOURCE is a folder with a folder of photos for each class, a CSV of photos and labels, a table, an .npz,
     a SINGA record file or a built-in set.
     """
+    from pydantic import ValidationError
+
     from singa.datasets.spec import DataSpec
     from singa_cli.actions.init import draft_for
     from singa_cli.job.writer import location_from
@@ -55,12 +56,17 @@ def command(source: str, output: Path | None, as_json: bool, **settings: Any) ->
     require_new_job(output)
     settings["target"] = settings["target"][0] if len(settings["target"]) == 1 else settings["target"]
     with _naming_options(settings):
-        draft = draft_for(DataSpec(source=source, **{key: value for key, value in settings.items() if value}))
+        try:
+            spec = DataSpec(source=source, **{key: value for key, value in settings.items() if value})
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise UserError(first["msg"].removeprefix("Value error, "), first["loc"][:1]) from error
+        draft = draft_for(spec)
     write_job(output, draft.text(location_from(output.parent, source)))
 
     if as_json:
-        first = draft.targets[0]
-        facts = {"samples": draft.samples, "task": first.task, "outputs": first.outputs, "notes": draft.notes}
+        task, outputs = draft.targets[0].task, [name for target in draft.targets for name in target.outputs]
+        facts = {"samples": draft.samples, "task": task, "outputs": outputs, "notes": draft.notes}
         terminal.print_json({"job": output, **facts})
     else:
         terminal.print_text("\n".join([*draft.notes, f"Wrote {output}. Next: singa train {shlex.quote(str(output))}"]))

@@ -7,7 +7,7 @@ import click
 
 from singa.engine.errors import UserError
 from singa.engine.text import format_bytes
-from singa_cli.commands._options import json_option, source_argument
+from singa_cli.commands._options import json_option, path_type, source_argument
 from singa_cli.ui import terminal
 
 if TYPE_CHECKING:
@@ -15,12 +15,23 @@ if TYPE_CHECKING:
     from singa.datasets.spec import DataSpec
 
 _FORMATS = {".csv": "csv", ".bin": "binfile", ".binfile": "binfile", ".dat": "binfile", "": "binfile"}
-_NOT_PACKED = ("source", "validation", "batch_size", "shuffle", "balance", "normalize", "augment")
+_NOT_PACKED = (
+    "source",
+    "validation",
+    "test",
+    "split_by",
+    "split_seed",
+    "batch_size",
+    "shuffle",
+    "balance",
+    "normalize",
+    "augment",
+)
 
 
 @click.command()
 @source_argument
-@click.argument("output", type=click.Path(path_type=Path))
+@click.argument("output", type=path_type)
 @click.argument("settings", metavar="[data.KEY=VALUE]...", nargs=-1)
 @click.option("--split", type=click.Choice(["train", "validation", "test"]), help="Which of the source's own splits.")
 @click.option("--target", metavar="COLUMN", help="A table's column to predict.")

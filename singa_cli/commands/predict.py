@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from singa.engine.text import counted
+from singa.engine.text import counted, number_text
 from singa_cli.commands import _startup
-from singa_cli.commands._options import device_option, json_option, plugin_option
+from singa_cli.commands._options import device_option, json_option, path_type, plugin_option
 from singa_cli.ui import terminal
 
 if TYPE_CHECKING:
@@ -22,10 +22,10 @@ ROWS_ALIGNED_TOGETHER = 10_000
 
 
 @click.command()
-@click.argument("snapshot", type=click.Path(path_type=Path))
+@click.argument("snapshot", type=path_type)
 @click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
 @click.option("--top", metavar="K", type=click.IntRange(min=1), help="Give the K likeliest classes.")
-@click.option("--output", metavar="FILE.csv", type=click.Path(path_type=Path), help="Write a table instead.")
+@click.option("--output", metavar="FILE.csv", type=path_type, help="Write a table instead.")
 @device_option
 @plugin_option
 @json_option
@@ -75,8 +75,8 @@ def _row(prediction: "Prediction", ranked: bool) -> list[str]:
 def _text(answer: "Answer", ranked: bool) -> str:
     label, scores, value = answer.label, answer.scores, answer.value
     if isinstance(value, dict):
-        return "  ".join(f"{name} {number:.7g}" for name, number in value.items())
+        return "  ".join(f"{name} {number_text(number, 7)}" for name, number in value.items())
     if label is None or scores is None:
-        return f"{value:.7g}"
+        return number_text(value or 0, 7)
     names = list(scores) if ranked else [label] if isinstance(label, str) else label
     return "  ".join(f"{name} {scores[name]:.1%}" for name in names) or "(no label)"

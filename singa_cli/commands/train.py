@@ -7,7 +7,7 @@ import click
 
 from singa.engine.text import counted, format_duration
 from singa_cli.commands import _startup
-from singa_cli.commands._options import device_option, json_option, plugin_option
+from singa_cli.commands._options import device_option, json_option, path_type, plugin_option
 from singa_cli.commands._workers import WorkersCommand, workers_option
 from singa_cli.ui import terminal
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @click.command(cls=WorkersCommand)
 @click.argument("job")
 @click.argument("overrides", metavar="[KEY=VALUE]...", nargs=-1)
-@click.option("--out", metavar="DIR", type=click.Path(path_type=Path), help="The run folder. Default: runs/NAME.")
+@click.option("--out", metavar="DIR", type=path_type, help="The run folder. Default: runs/NAME.")
 @device_option
 @workers_option
 @click.option("--restart", is_flag=True, help="Move the earlier run aside, and start anew.")
@@ -58,10 +58,18 @@ def command(
 
 
 def _print(result: "TrainingResult") -> None:
-    from singa_cli.ui.training_display import format_metrics
+    from singa_cli.ui.figures import figure_rows, format_metrics, samples_text
 
-    if result.metrics:
-        terminal.print_text(f"{result.split}  {format_metrics(result.metrics)}")
+    if result.test_metrics:
+        rows = figure_rows("test", result.test_metrics, result.test_intervals or {}, result.baseline or {})
+        terminal.print_table(None, rows, right=[1])
+        terminal.print_text(
+            f"on {samples_text('test', result.test_samples or 0, result.test_independent_samples or 0)}"
+        )
+    if result.metrics and (result.split != "test" or not result.test_metrics):
+        roles = {"validation": "chose the snapshot", "train": "trained the net"}
+        caveat = f"  (these samples {roles[result.split]}, so they flatter it)" if result.split in roles else ""
+        terminal.print_text(f"{result.split}  {format_metrics(result.metrics)}{caveat}")
     speed = f" at {result.samples_per_second:,.0f} samples/s" if result.step else ""
     steps, seconds = counted(result.step, "step"), format_duration(result.seconds)
     terminal.print_text(f"{steps} in {seconds}{speed} on {result.device}")

@@ -51,10 +51,16 @@ def job_file(path: Path, written: str) -> Path:
 
 def is_run_job(file: Path) -> bool:
     """Whether a run wrote this file, as opposed to a user who gave a job the same name."""
-    if file.name != RUN_JOB or not file.is_file():
-        return False
+    return (
+        file.name == RUN_JOB
+        and file.is_file()
+        and (has_run_heading(file) or file.with_name("last.safetensors").exists())
+    )
+
+
+def has_run_heading(file: Path) -> bool:
     with suppress(OSError), file.open("rb") as stream:
-        return RUN_JOB_HEADING.encode() in stream.readline(200) or file.with_name("last.safetensors").exists()
+        return RUN_JOB_HEADING.encode() in stream.readline(200)
     return False
 
 

@@ -27,6 +27,7 @@ _WITH_COMMA = re.compile(r"[-+]?[0-9.]*,[0-9,.]+(?:[eE][-+]?[0-9]+)?")
 _PERCENT = re.compile(r"([0-9]+(?:\.[0-9]+)?)\s?%")
 _FRACTION = re.compile(r"([0-9]+)\s?/\s?([1-9][0-9]*)")
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+_VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w*)", re.ASCII)
 _URL = re.compile("[a-zA-Z][a-zA-Z0-9+]{1,15}://")
 
 
@@ -117,6 +118,10 @@ def _locate(text: str, folder: Path) -> str:
     path = absolute(text, folder)
     if os.path.lexists(path):
         return path
+    if variables := _VARIABLE.findall(text):
+        for name in (name for name in variables if name not in os.environ):
+            raise ValueError(f"The path has the environment variable ${name}, which is not set.")
+        return absolute(os.path.expandvars(text), folder)
     if _CONTROL.search(text):
         raise ValueError(f"The path {text[:80]!r} holds a control character. {syntax.BACKSLASHES}")
     return spelt(shortened(text), SETS) or path  # Such as CIFAR-10.

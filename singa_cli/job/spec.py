@@ -53,7 +53,7 @@ class LogSpec(Spec):
 
 class Job(Spec):
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
-    """Decides the initial weights, the split, the order of the data, augmentation and dropout."""
+    """Decides the initial weights, the order of the data, augmentation and dropout, but not the split."""
     device: Annotated[str, AfterValidator(_check_device)] = "auto"
     """`auto`, `cpu`, `cuda[:N]`, `opencl[:N]` or `reference`. `auto` takes CUDA if it works, else the CPU."""
     precision: Literal["auto"] | Precision = "auto"

@@ -6,13 +6,15 @@ from singa.engine.text import format_duration
 from singa.engine.trainer.evaluation import Evaluation
 from singa_cli.job.loader import job_to_yaml
 from singa_cli.report import classes, curves, samples, values
-from singa_cli.report.markup import Html, figure_text, metric_name, section, tag
+from singa_cli.report.markup import Html, metric_name, section, tag
 from singa_cli.report.style import STYLE
 from singa_cli.store.folder import RunFolder
 from singa_cli.store.log import read_log
 from singa_cli.store.metadata import RunMetadata
+from singa_cli.training.figures import Figures
 from singa_cli.training.findings import JudgedTarget, judged_targets
 from singa_cli.training.trained_net import TrainedNet
+from singa_cli.ui.figures import figure_text, interval_text, samples_text
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
@@ -23,13 +25,14 @@ def write_report(
     dataset: Dataset,
     evaluation: Evaluation | None = None,
     latest: RunMetadata | None = None,
+    test: Figures | None = None,
 ) -> None:
     """`evaluation` is the snapshot's on the reported split, and is computed if it is missing.
 
     `latest` is the run's metadata at its end, where the snapshot is an earlier, better one.
     """
     split, data, run = dataset.reported, trained.metadata.preprocessing, latest or trained.metadata
-    evaluation = evaluation or trained.evaluate(split)
+    evaluation = evaluation or trained.evaluate(split)[0]
     judged = judged_targets(data, evaluation, split)
     name = folder.path.resolve().name
     head = [
@@ -39,8 +42,8 @@ def write_report(
         tag("style", Html(STYLE)),
     ]
     page = [
-        _heading(name, trained, run, split.name, len(split)),
-        _tiles(evaluation, split.name, run, trained.setup.samples_per_step),
+        _heading(name, trained, run, split.name, len(split), test),
+        _tiles(evaluation, split.name, run, trained.setup.samples_per_step, test),
         curves.section_of(read_log(folder.metrics), trained.metadata.step),
         *(part for one in judged for part in _target_sections(one, dataset, len(data.targets) > 1)),
         samples.training_section(trained, dataset),
@@ -48,34 +51,52 @@ def write_report(
         tag("footer", " · ".join(f"{key} {fact}" for key, fact in run.environment.items())),
     ]
     document = tag("html", tag("head", *head), tag("body", tag("main", *page)), lang="en")
-    with replacing(folder.report) as file:
+    with replacing(folder.report, like=folder.last) as file:
         file.write(f"<!doctype html>\n{document}\n".encode())
 
 
 def _target_sections(judged: JudgedTarget, dataset: Dataset, is_named: bool) -> list[Html]:
     of, findings = f": {judged.target.name}" * is_named, judged.findings
     sections = [classes.section_of(judged, of)] if findings.class_counts is not None else []
-    sections += [values.section_of(judged.target.outputs, *findings.values, of)] if findings.values else []
+    sections += [values.section_of(judged.target.outputs, findings.values, of)] if findings.values else []
     return [*sections, samples.mistakes_section(judged, dataset, of)]
 
 
-def _heading(name: str, trained: TrainedNet, run: RunMetadata, split_name: str, count: int) -> Html:
+def _heading(
+    name: str, trained: TrainedNet, run: RunMetadata, split_name: str, count: int, test: Figures | None
+) -> Html:
+    measured = (
+        samples_text("test", test.samples, test.independent_samples) if test else samples_text(split_name, count, count)
+    )
+    if split_name != "test":
+        role = "chose it" if split_name == "validation" else "trained it"
+        measured += f". The {'details below' if test else 'figures'} are of the {split_name} samples, which {role}."
     sizes = ", ".join(f"{size:,} {part}" for part, size in run.data.splits.items())
     return tag(
         "header",
         tag("p", "singa run", class_="brand"),
         tag("h1", name),
         tag("p", tag("bdi", trained.job.data.source), f": {sizes}"),
-        tag("p", f"{trained.path.name} (step {trained.metadata.step:,}), measured on {count:,} {split_name} samples"),
+        tag("p", f"{trained.path.name} (step {trained.metadata.step:,}), measured on {measured}"),
     )
 
 
-def _tiles(evaluation: Evaluation, split_name: str, run: RunMetadata, samples_per_step: int) -> Html:
-    labels = sorted(evaluation.metrics, key=lambda label: label == "loss")
-    tiles = [(figure_text(label, evaluation.metrics[label]), f"{split_name} {metric_name(label)}") for label in labels]
+def _tiles(
+    evaluation: Evaluation, split_name: str, run: RunMetadata, samples_per_step: int, test: Figures | None
+) -> Html:
+    metrics, tiles = test.metrics if test else evaluation.metrics, list[tuple[str, ...]]()
+    for label in sorted(metrics, key=lambda label: label == "loss"):
+        notes = [f"95%: {interval_text(label, test.intervals[label])}"] if test and label in test.intervals else []
+        notes += [f"baseline {figure_text(label, test.baseline[label], 1)}"] if test else []
+        tiles.append(
+            (figure_text(label, metrics[label]), f"{'test' if test else split_name} {metric_name(label)}", *notes)
+        )
     tiles.append((format_duration(run.state.seconds), f"for {run.step:,} steps"))
     if run.state.training_seconds:
         speed = run.step * samples_per_step / run.state.training_seconds
         tiles.append((f"{speed:,.0f}", f"samples/s on {run.environment['device']}"))
-    cards = (tag("div", tag("strong", figure), caption, class_="card") for figure, caption in tiles)
+    cards = (
+        tag("div", tag("strong", figure), caption, *(tag("small", note) for note in notes), class_="card")
+        for figure, caption, *notes in tiles
+    )
     return tag("div", *cards, class_="tiles")

@@ -8,9 +8,6 @@ from collections.abc import Iterable, Sequence
 
 from PIL import Image
 
-from singa.engine.nn.metrics import is_share
-from singa.engine.text import number_text
-
 # Control codes but tab and line feed, marks that reorder text, and lone surrogates, which UTF-8 cannot hold.
 _UNSHOWABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _METRIC_NAMES = {"f1": "F1", "rmse": "RMSE", "mae": "MAE"}
@@ -63,7 +60,3 @@ def image(picture: Image.Image, alt: str, lossy: bool = False) -> Html:
 def metric_name(label: str) -> str:
     target, mark, name = label.rpartition("/")
     return target + " " * bool(mark) + _METRIC_NAMES.get(name, name.replace("_", " "))
-
-
-def figure_text(label: str, figure: float) -> str:
-    return f"{figure:.2%}" if is_share(label) else number_text(figure)

@@ -34,7 +34,7 @@ Cells = tuple[str, list[str]]
 
 
 def mistakes_section(judged: JudgedTarget, dataset: Dataset, of: str) -> Html:
-    split, target, mask, title = dataset.reported, judged.target, judged.findings.wrong, f"Worst mistakes{of}"
+    split, target, mask, title = dataset.reported, judged.target, judged.findings.mistakes, f"Worst mistakes{of}"
     wrong = np.arange(len(judged.indices)) if mask is None else np.flatnonzero(mask)
     if not len(wrong):
         return section(title, f"There are none among the {len(judged.indices):,} {split.name} samples.")

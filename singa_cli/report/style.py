@@ -22,6 +22,7 @@ break-inside:avoid}
 .tiles,.charts,.pair,.gallery{display:grid;gap:14px}
 .tiles{grid-template-columns:repeat(auto-fit,minmax(150px,1fr));margin-top:20px;color:var(--faint)}
 .tiles strong{display:block;font-size:28px;line-height:1.25;letter-spacing:-.02em;color:var(--ink)}
+.tiles small{display:block;font-size:12px}
 .tiles :first-child strong{color:var(--train)}
 .charts{grid-template-columns:repeat(auto-fit,minmax(min(255px,100%),1fr))}
 .charts>*{max-width:560px}

@@ -14,8 +14,9 @@ MOST_VALUES = 9
 _HEIGHT = 260
 
 
-def section_of(names: Sequence[str], true: Array, said: Array, of: str) -> Html:
+def section_of(names: Sequence[str], values: tuple[Array, Array], of: str) -> Html:
     """`of` follows the title."""
+    true, said = values
     cards = [_card(name, true[:, place], said[:, place]) for place, name in enumerate(names[:MOST_VALUES])]
     if len(cards) == 1:
         cards.append(_errors_card(true[:, 0], said[:, 0]))

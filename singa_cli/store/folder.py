@@ -2,16 +2,17 @@
 
 import itertools
 import logging
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from singa.engine.errors import RunError, UserError
-from singa.engine.files import PARTIAL_SUFFIX, exclusive, replacing
+from singa.engine.files import exclusive, leftovers, replacing
 from singa.engine.formats.snapshot import NewerFormatError, Snapshot, read_facts, read_snapshot
-from singa_cli.job.files import RUN_JOB, RUN_JOB_HEADING, is_run_job
+from singa_cli.job.files import RUN_JOB, RUN_JOB_HEADING, has_run_heading, is_run_job
 from singa_cli.job.loader import job_to_yaml, load_job
 from singa_cli.job.spec import Job
 from singa_cli.store.metadata import RunMetadata
@@ -26,6 +27,8 @@ class BusyError(UserError):
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
+    _held: list[os.stat_result] = field(default_factory=list, compare=False, repr=False)
+    """The lock file, while this process holds it."""
 
     @property
     def job(self) -> Path:
@@ -38,6 +41,10 @@ class RunFolder:
     @property
     def report(self) -> Path:
         return self.path / "report.html"
+
+    @property
+    def test(self) -> Path:
+        return self.path / "test.json"
 
     @property
     def tensorboard(self) -> Path:
@@ -64,9 +71,27 @@ class RunFolder:
         return [path for path in (self.last, self.previous, self.best) if path.exists()]
 
     def contents(self) -> list[Path]:
-        """What a run has written here. Anything else in the folder is the user's."""
-        others = (self.metrics, self.report, self.tensorboard, self.job)
-        return [*reversed(self.snapshots()), *(path for path in others if path.exists())]
+        """What has one of a run's names here. Anything else in the folder is the user's."""
+        return [path for path in self._own_names() if os.path.lexists(path)]
+
+    def _own_names(self) -> tuple[Path, ...]:
+        return self.best, self.previous, self.last, self.metrics, self.test, self.report, self.tensorboard, self.job
+
+    def foreign_files(self) -> list[Path]:
+        """Those of `contents` that singa cannot have written."""
+        if has_run_heading(self.job):
+            return []
+        with suppress(NewerFormatError):
+            if not self.metadata():
+                return self.contents()
+        return [self.job] * self.job.exists()
+
+    def require_held(self) -> None:
+        """A lock goes with its folder, so another run may have started in one of the same name."""
+        with suppress(OSError):
+            if not self._held or os.path.samestat(self._held[0], self.lock.stat()):
+                return
+        raise RunError(f"{self.path} was deleted or replaced while this run was in progress, so the run stops.")
 
     def metadata(self) -> dict[Path, RunMetadata]:
         """Of the snapshots whose metadata can be read. That is quick, as no checksum is verified."""
@@ -112,13 +137,15 @@ class RunFolder:
         with exclusive(self.lock, self._refuse_as_busy) as is_locked:
             if not is_locked:
                 logger.warning("%s cannot be locked on its file system. Take care to run one process there.", self.path)
-            for leftover in self.path.glob(f".*{PARTIAL_SUFFIX}"):
+            self._held[:] = [self.lock.stat()]
+            for leftover in itertools.chain.from_iterable(map(leftovers, self._own_names())):
                 leftover.unlink()
             try:
                 yield
             finally:
                 if made and not self.contents():
-                    with suppress(OSError):
+                    with suppress(OSError, RunError):
+                        self.require_held()
                         self.lock.unlink()
                         for folder in made:
                             folder.rmdir()

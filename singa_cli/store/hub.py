@@ -17,8 +17,9 @@ logger = logging.getLogger(__name__)
 
 PREFIX = "hf:"
 _SUFFIX = ".safetensors"
-_WEIGHTS = f"model{_SUFFIX}"
-_INDEX = f"{_WEIGHTS}.index.json"
+WEIGHTS = f"model{_SUFFIX}"
+_INDEX = f"{WEIGHTS}.index.json"
+_PROCESSOR = "preprocessor_config.json"
 _KEY = ("net", "weights")
 
 
@@ -41,15 +42,23 @@ def fetch_pretrained(location: str) -> Pretrained:
         raise UserError(f"'{location}' is not of the form hf:OWNER/MODEL.", _KEY)
     shards = _shards(repository)
     settings = _download(repository, "config.json")
-    return Pretrained(shards, _normalization(settings) if settings else None)
+    normalization = _normalization(settings) if settings else None
+    if normalization is None and (settings := _download(repository, _PROCESSOR)):
+        normalization = _normalization(settings)
+    return Pretrained(shards, normalization)
+
+
+def normalization_in(folder: Path) -> Normalization | None:
+    """Of a model that was downloaded by hand."""
+    return _normalization(folder / "config.json") or _normalization(folder / _PROCESSOR)
 
 
 def _shards(repository: str) -> tuple[Path, ...]:
     index = _cached(repository, _INDEX)
-    if not isinstance(index, str) and (whole := _download(repository, _WEIGHTS)):
+    if not isinstance(index, str) and (whole := _download(repository, WEIGHTS)):
         return (whole,)
     if (index := _download(repository, _INDEX)) is None:
-        problem = f"{PREFIX}{repository} has no {_WEIGHTS}, whole or in shards."
+        problem = f"{PREFIX}{repository} has no {WEIGHTS}, whole or in shards."
         raise UserError(f"{problem} Other formats can run code, and are not read.", _KEY)
     try:
         names = sorted(set(_Index.model_validate_json(index.read_bytes()).weight_map.values()))
@@ -110,6 +119,6 @@ def _normalization(settings: Path) -> Normalization | None:
     try:
         document = json.loads(settings.read_bytes())
         published = document.get("pretrained_cfg", document)
-        return Normalization(mean=published["mean"], std=published["std"])
-    except (ValueError, KeyError, TypeError, AttributeError, ValidationError):
+        return Normalization(**{key: published.get(key) or published[f"image_{key}"] for key in ("mean", "std")})
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, ValidationError):
         return None

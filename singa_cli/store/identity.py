@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,16 @@ def _identity(job: Job) -> dict[str, Any]:
 
 def digest(job: Job) -> str:
     return hashlib.sha256(json.dumps(_identity(job), sort_keys=True).encode()).hexdigest()
+
+
+def weights_digest(job: Job) -> str | None:
+    """Of what `net.weights` holds now, if that is on this machine."""
+    path = Path(job.net.weights or "")
+    files = [path / f"{name}.safetensors" for name in ("best", "last", "model")] if os.path.isdir(path) else [path]  # noqa: PTH112
+    for file in files if path.is_absolute() else ():
+        with suppress(OSError), file.open("rb") as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()
+    return None
 
 
 def differences(stored: Job, asked: Job) -> list[str]:

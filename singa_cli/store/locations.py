@@ -7,7 +7,7 @@ from pathlib import Path
 
 from singa_cli.job.spec import Job
 
-LOCATIONS = (("data", "source"), ("data", "validation"), ("net", "weights"))
+LOCATIONS = (("data", "source"), ("data", "validation"), ("data", "test"), ("net", "weights"))
 """The job keys that can hold a path."""
 
 

@@ -60,6 +60,11 @@ class RunState(_Stored):
     line_tally: StoredTally = StoredTally()
     """The training figures since the epoch began, and since the last line of the log."""
     log_lines: Whole = 0
+    log_bytes: int | None = None
+    warms_average: bool = True
+    """What `updater.ema_warmup` is where the job leaves it open."""
+    first_loss: float | None = None
+    """Of the run's first step."""
     seconds: float = 0
     training_seconds: float = 0
     """Without start-up and evaluation."""
@@ -81,6 +86,8 @@ class RunMetadata(_Stored):
     state: RunState = Field(alias="standing")
     environment: dict[str, str]
     """What decides the exact bits: the version, the hardware, the precision and so on."""
+    weights_digest: str | None = None
+    """Of the file that the run started from."""
     from_folder: dict[str, str] = {}
     """The way from the run folder to each of the job's absolute paths, by its key."""
     format_version: int = Field(default=FORMAT, exclude=True)

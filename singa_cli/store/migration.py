@@ -31,10 +31,18 @@ def _from_format_1(facts: Facts) -> Facts:
         one |= {"type": "picture", "name": "photo", "resize": recipe}
     else:
         one |= {"type": "picture" if is_picture else "numbers", "name": "x", "range": recipe.get("range")}
+    is_drawn = job["data"]["validation"] == "auto" or not isinstance(job["data"]["validation"], str)
+    split = {"type": "shuffled", "seed": job["seed"], "most": facts["data"]["splits"].get("validation", 0) * is_drawn}
     paths = {f"{block}.{key}": job[block].get(key) for block, key in LOCATIONS if folder}
     return {
         **facts,
-        "preprocessing": {"inputs": [one], "targets": [target], "notation": recipe.get("notation", {})},
+        "preprocessing": {
+            "inputs": [one],
+            "targets": [target],
+            "notation": recipe.get("notation", {}) | {"abbreviated": []},
+            "split": split,
+        },
+        "standing": facts["standing"] | {"warms_average": False},
         "from_folder": {key: os.path.relpath(path, folder) for key, path in paths.items() if _is_absolute(path)},
     }
 

@@ -22,6 +22,8 @@ def prepare_output(output: Path, guarded: Mapping[str, Iterable[object]]) -> Non
     for role, paths in guarded.items():
         if any(isinstance(path, str | Path) and _is_same(output, Path(path)) for path in paths):
             raise UserError(f"{output} is {role}, and must not be overwritten. Choose another name.")
+    if output.exists() and not output.stat().st_mode & 0o222:
+        raise UserError(f"{output} is write-protected. Choose another name.")
     with suppress(DamagedFileError):
         if output.is_file() and is_snapshot(output):
             raise UserError(f"{output} is a snapshot, and must not be overwritten. Choose another name.")

@@ -1,12 +1,13 @@
 """Picking the best snapshot, and deciding to stop early. Only validation results count."""
 
 from singa.engine.trainer.step import TrainingSetup
+from singa.engine.updater.schedules import Clock
 from singa_cli.job.spec import Job
 from singa_cli.store.metadata import Result, RunState
 from singa_cli.training.heads import directions
 
 
-def judge(job: Job, setup: TrainingSetup, state: RunState, result: Result) -> bool:
+def judge(job: Job, setup: TrainingSetup, state: RunState, result: Result, clock: Clock) -> bool:
     """Records the result, and says whether it is the best so far."""
     state.latest = result
     if result.split != "validation":
@@ -20,7 +21,7 @@ def judge(job: Job, setup: TrainingSetup, state: RunState, result: Result) -> bo
 
     if gain(state.to_beat) > (job.train.early_stopping.min_change if job.train.early_stopping else 0):
         state.to_beat, state.stale_evaluations = result, 0
-    else:
+    elif result.step > job.updater.warmup_steps(clock):
         state.stale_evaluations += 1
     # A small validation set often ties on accuracy. The loss then tells the better net.
     best = state.best

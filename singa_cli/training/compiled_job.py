@@ -8,11 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from singa.datasets.pipeline.batches import TrainingBatches
-from singa.datasets.pipeline.dataset import Dataset, open_dataset, peek
+from singa.datasets.pipeline.dataset import Dataset, peek
 from singa.datasets.pipeline.synthetic import RandomBatches
 from singa.datasets.preprocessing import Preprocessing
-from singa.datasets.sources.builtin import Progress
-from singa.datasets.spec import DataSpec
 from singa.engine.cluster.workers import ALONE, Workers
 from singa.engine.devices.base import Device, DeviceOptions, Optimization
 from singa.engine.devices.executable import Plan
@@ -27,7 +25,6 @@ from singa.engine.trainer.trainer import plan_step
 from singa.engine.updater.schedules import Clock
 from singa_cli.job.spec import Job, SnapshotSpec
 from singa_cli.selfcheck.first_use import open_checked_device
-from singa_cli.store import hub
 from singa_cli.training.heads import heads_of
 
 logger = logging.getLogger(__name__)
@@ -89,7 +86,12 @@ def device_for(job: Job, workers: Workers = ALONE, any_precision: bool = False) 
 
 def setup_of(job: Job, data: Preprocessing, batch_size: int) -> TrainingSetup:
     heads, objectives = heads_of(job, data.targets), job.objectives or [Supervised()]
-    return TrainingSetup(job.net, data.inputs, heads, job.updater, job.seed, batch_size, job.cluster, objectives)
+    net = (
+        job.net.model_copy(update={"layers": job.net.layers[:-1]})
+        if data.skips_last_layer and job.net.layers
+        else job.net
+    )
+    return TrainingSetup(net, data.inputs, heads, job.updater, job.seed, batch_size, job.cluster, objectives)
 
 
 def check_before_download(job: Job) -> Preprocessing | None:
@@ -97,7 +99,7 @@ def check_before_download(job: Job) -> Preprocessing | None:
     facts = peek(job.data)
     if facts is None:
         return None
-    _require_validation(job, has_validation=job.data.validation not in ("auto", "none", 0))
+    require_validation(job, has_validation=job.data.validation not in ("auto", "none", 0))
     data, samples = facts
     batch_size = _batch_size(job, samples)
     _build_step(job, data, batch_size, RandomBatches(data, batch_size * (job.updater.accumulate or 1)), "float32")
@@ -116,21 +118,7 @@ def _batch_size(job: Job, samples: int) -> int:
     return batch_size
 
 
-def open_job_data(job: Job, known: Preprocessing | None, progress: Progress | None) -> Dataset:
-    dataset = open_dataset(job.data if known else _data_spec(job), job.seed, known, progress)
-    _require_validation(job, has_validation=dataset.validation is not None)
-    return dataset
-
-
-def _data_spec(job: Job) -> DataSpec:
-    """Pretrained weights want their inputs normalised as they were in pretraining."""
-    weights = job.net.weights or ""
-    if job.data.normalize != "auto" or not weights.startswith(hub.PREFIX):
-        return job.data
-    return job.data.model_copy(update={"normalize": hub.fetch_pretrained(weights).normalization or "auto"})
-
-
-def _require_validation(job: Job, has_validation: bool) -> None:
+def require_validation(job: Job, has_validation: bool) -> None:
     if job.train.early_stopping is not None and job.evaluation.every_epochs == 0:
         message = "Early stopping needs evaluations on the way. Set evaluation.every_epochs to 1 or more."
         raise UserError(message, ("train", "early_stopping"))
@@ -170,10 +158,6 @@ def compile_feed(
     job: Job, data: Preprocessing, batch_size: int, feed: Feed, device: Device, workers: Workers = ALONE
 ) -> CompiledJob:
     step = _build_step(job, data, batch_size, feed, device.activation_type, workers)
-    last = step.net.rows[-1]
-    if last.type in ("softmax", "sigmoid") and step.setup.heads[0].loss.takes_logits:
-        loss = step.setup.heads[0].loss.type_name
-        logger.warning("%s takes logits, so the last layer '%s' will hinder learning. Remove it.", loss, last.name)
     with workers.loading():
         share = math.ceil(batch_size / workers.size)
         inference = InferencePlan(

@@ -6,15 +6,18 @@ import numpy as np
 
 from singa.datasets.pipeline.split import Split
 from singa.datasets.preprocessing import Preprocessing
-from singa.datasets.targets import Findings, Target
+from singa.datasets.targets import Target
 from singa.engine.arrays import Array
+from singa.engine.nn.ends import Findings
 from singa.engine.nn.metrics import class_scores
 from singa.engine.trainer.evaluation import Evaluation
+from singa.engine.trainer.heads import Head
 
 
 @dataclass(frozen=True)
 class JudgedTarget:
     target: Target
+    head: Head
     metrics: dict[str, float]
     findings: Findings
     indices: Array
@@ -25,8 +28,8 @@ class JudgedTarget:
 
     def per_class(self) -> dict[str, dict[str, float]]:
         """Precision, recall, F1 and the number of samples, by class name."""
-        counts = self.findings.class_counts
-        assert counts is not None
+        assert self.findings.class_counts is not None
+        counts = self.findings.class_counts(np.ones(len(self.indices))).astype(np.int64)
         columns = class_scores(counts) | {"support": counts[2]}
         return {
             name: {key: column[place].item() for key, column in columns.items()}
@@ -52,5 +55,5 @@ def judged_targets(data: Preprocessing, evaluation: Evaluation, split: Split) ->
             metrics = {label: evaluation.metrics[head.prefix + label] for label in labels}
             stored, decoded = split.targets[target.name][indices], decoded[indices]
             findings = target.findings(decoded, stored)
-            judged.append(JudgedTarget(target, metrics, findings, indices, stored, decoded, losses[indices]))
+            judged.append(JudgedTarget(target, head, metrics, findings, indices, stored, decoded, losses[indices]))
     return judged

@@ -1,27 +1,23 @@
 """The weights that a new run starts from: the initializers', and those of `net.weights`."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 
 from singa.datasets.pipeline.split import Split
 from singa.datasets.preprocessing import Preprocessing
-from singa.engine.arrays import Array, Shape, Weights
+from singa.engine.arrays import Array, Weights
 from singa.engine.errors import UserError, UserErrors
-from singa.engine.formats.snapshot import is_snapshot
-from singa.engine.formats.tensors import read_tensors
 from singa.engine.home import thread_count
 from singa.engine.nn.net import Net
 from singa.engine.nn.parameters import Parameter
 from singa.engine.text import listing
 from singa_cli.job.spec import Job
-from singa_cli.store import hub
-from singa_cli.store.folder import open_snapshot
 from singa_cli.store.metadata import outputs_of
-from singa_cli.training.trained_net import weights_of
+from singa_cli.store.weights import GivenWeights
 
 logger = logging.getLogger(__name__)
 
@@ -64,38 +60,39 @@ def given_weights(job: Job, data: Preprocessing, net: Net) -> Weights:
     if job.net.weights is None:
         return {}
     try:
-        tensors, outputs = _read(job.net.weights, {one.name: one.shape for one in net.parameters})
+        tensors, outputs = GivenWeights(job.net.weights).read({one.name: one.shape for one in net.parameters})
     except UserError as error:
         raise UserError(str(error), _KEY) from error
     return _match(job.net.weights, tensors, net, same_outputs=outputs in (None, outputs_of(data)))
 
 
-def _read(location: str, shapes: Mapping[str, Shape]) -> tuple[Weights, tuple[str, ...] | None]:
-    """The tensors under our names, and the classes that they were trained for if the file says."""
-    from singa.engine.formats.singa.weights import data_file, imported_weights, kind_of_weights, read_singa_weights
+def unwrapped(tensors: Weights, names: Collection[str]) -> Weights:
+    """Without a prefix such as `module.` or `_orig_mod.`, where that gives more of `names`."""
 
-    if location.startswith(hub.PREFIX):
-        shards = hub.fetch_pretrained(location).shards
-        return {name: array for shard in shards for name, array in read_tensors(shard)[0].items()}, None
-    path = data_file(Path(location))
-    if path.is_file() and kind_of_weights(path):
-        return read_singa_weights(path).for_net(shapes, location), None
-    if not path.is_file() or is_snapshot(path):
-        _, snapshot = open_snapshot(path)
-        return weights_of(snapshot), tuple(snapshot.facts["classes"])
-    tensors, metadata = read_tensors(path)
-    imported = imported_weights(path, tensors, metadata)
-    return imported.for_net(shapes, location) if imported else tensors, None
+    def plain(name: str) -> str:
+        parts = name.split(".")
+        tails = (".".join(parts[start:]) for start in range(len(parts) - 1))
+        return next((tail for tail in tails if tail in names), name)
+
+    renamed = {name: plain(name) for name in tensors}
+    # One prefix at most: `layer5.0.conv1.weight` of a deeper net is not this one's `conv1.weight`.
+    prefixes = Counter(name.removesuffix(own) for name, own in renamed.items() if own != name and own not in tensors)
+    prefix = max(prefixes, key=prefixes.__getitem__, default="")
+    if prefixes[prefix] <= sum(name in names for name in tensors):
+        return tensors
+    return {name.removeprefix(prefix): array for name, array in tensors.items()}
 
 
 def _match(location: str, tensors: Weights, net: Net, same_outputs: bool) -> Weights:
     """Pairs tensors with parameters by name, and reports every one that is left over on either side."""
     parameters = net.parameters
     # PyTorch counts batches for a form of batch norm that has no counterpart here.
+    tensors = unwrapped(tensors, {parameter.name for parameter in parameters})
     offered = {name: array for name, array in tensors.items() if "num_batches_tracked" not in name}
-    if not any(parameter.name in offered for parameter in parameters):
+    matrices = [parameter for parameter in parameters if len(parameter.shape) > 1] or parameters
+    if not any(parameter.name in offered for parameter in matrices):
         raise UserError(
-            f"No tensor in {location} has a name of this net's. "
+            f"No tensor in {location} has the name of one of this net's weights. "
             f"It has {listing(list(offered)) or 'none'}, and the net {listing([one.name for one in parameters])}.",
             _KEY,
         )
@@ -129,5 +126,7 @@ def _problem(parameter: Parameter, array: Array | None) -> str | None:
     if array is None:
         return f"'{parameter.name}' is frozen, but the file has no fitting tensor for it." if parameter.frozen else None
     if array.shape != parameter.shape:
-        return f"'{parameter.name}' is {array.shape} in the file, but the net needs {parameter.shape}."
+        wants_colour = array.ndim == 4 and (array.shape[1], parameter.shape[1:2]) == (3, (1,))
+        advice = " The weights are for RGB: repeat the grey channel three times in the arrays." * wants_colour
+        return f"'{parameter.name}' is {array.shape} in the file, but the net needs {parameter.shape}.{advice}"
     return None if np.isfinite(array).all() else f"'{parameter.name}' holds values that are not finite."

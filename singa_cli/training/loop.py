@@ -104,7 +104,7 @@ class TrainingLoop:
         if not all(map(math.isfinite, metrics.values())):
             raise DivergedError(f"The {self._split.name} loss is not finite", self.metadata.step)
         result = Result(step=self.metadata.step, split=self._split.name, metrics=metrics)
-        is_best = judge(self._job, setup, state, result)
+        is_best = judge(self._job, setup, state, result, self._compiled.clock)
         if is_best or state.best is None:
             self.evaluation = evaluation
         journal.add_evaluation(result, is_best)

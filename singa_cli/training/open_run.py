@@ -8,6 +8,7 @@ from singa.datasets.pipeline.dataset import Dataset
 from singa.datasets.sources.builtin import Progress
 from singa.engine.arrays import Weights
 from singa.engine.cluster.workers import Workers
+from singa.engine.devices.base import Device
 from singa.engine.errors import UserError
 from singa.engine.formats.snapshot import NewerFormatError
 from singa_cli.job.loader import LoadedJob
@@ -16,12 +17,15 @@ from singa_cli.store.claim import claim_folder
 from singa_cli.store.folder import RunFolder
 from singa_cli.store.locations import is_lost, paths_in, with_paths
 from singa_cli.store.metadata import RunMetadata
-from singa_cli.training.compiled_job import CompiledJob, check_before_download, compile_job, device_for, open_job_data
+from singa_cli.training.compiled_job import CompiledJob, check_before_download, compile_job, device_for
+from singa_cli.training.job_data import open_job_data
 from singa_cli.training.resume import require_same_data
 
 
 @dataclass
 class OpenRun:
+    job: Job
+    """As it is stored."""
     folder: RunFolder
     dataset: Dataset
     compiled: CompiledJob
@@ -41,11 +45,14 @@ def open_run(
     """Every worker calls this. `held` takes the folder's lock."""
     job = _followed(loaded)
     check_before_download(job)  # Even with the data at hand: opening a GPU takes longer than a mistake should cost.
-    folder = workers.lead(lambda: claim_folder(job, loaded.name, out or loaded.run_folder, restart, held))
+    folder = workers.lead(lambda: claim_folder(loaded, job, out, restart, held))
     saved, tensors = _saved_run(folder, restart, workers)
     device = device_for(job, workers, any_precision=saved is not None)
-    dataset = _open_data(job, saved, folder, progress, workers)
-    return OpenRun(folder, dataset, compile_job(job, dataset, device, workers), saved, tensors)
+    dataset = _open_data(job, saved, folder, device, progress, workers)
+    settled = job
+    if saved and not saved.state.warms_average and job.updater.ema and job.updater.ema_warmup is None:
+        settled = job.model_copy(update={"updater": job.updater.model_copy(update={"ema_warmup": False})})
+    return OpenRun(job, folder, dataset, compile_job(settled, dataset, device, workers), saved, tensors)
 
 
 def _followed(loaded: LoadedJob) -> Job:
@@ -70,11 +77,16 @@ def _saved_run(folder: RunFolder, restart: bool, workers: Workers) -> tuple[RunM
 
 
 def _open_data(
-    job: Job, metadata: RunMetadata | None, folder: RunFolder, progress: Progress | None, workers: Workers
+    job: Job,
+    metadata: RunMetadata | None,
+    folder: RunFolder,
+    device: Device,
+    progress: Progress | None,
+    workers: Workers,
 ) -> Dataset:
     with workers.first_on_each_machine():
         try:
-            dataset = open_job_data(job, metadata.preprocessing if metadata else None, progress)
+            dataset = open_job_data(job, metadata.preprocessing if metadata else None, progress, device)
         except UserError as error:
             if metadata is None or error.key[:1] != ("data",):
                 raise

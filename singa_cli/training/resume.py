@@ -5,9 +5,11 @@ from collections.abc import Mapping
 
 from singa.datasets.pipeline.dataset import Dataset
 from singa.engine.errors import UserError
+from singa.engine.text import number_text
 from singa_cli import __version__
 from singa_cli.job.spec import Job
 from singa_cli.store.folder import RunFolder
+from singa_cli.store.identity import weights_digest
 from singa_cli.store.metadata import DataMetadata, RunMetadata, RunState
 from singa_cli.training.best import has_stopped_early
 from singa_cli.training.compiled_job import CompiledJob
@@ -26,6 +28,7 @@ def new_metadata(compiled: CompiledJob, dataset: Dataset) -> RunMetadata:
         step=0,
         standing=RunState(total_steps=compiled.clock.total_steps),
         environment=_environment(compiled),
+        weights_digest=weights_digest(compiled.job),
     )
 
 
@@ -60,10 +63,7 @@ def is_finished(job: Job, metadata: RunMetadata, total_steps: int) -> bool:
 def continued_metadata(metadata: RunMetadata, compiled: CompiledJob) -> RunMetadata:
     """Says what is different from when the snapshot was saved."""
     job, state, total = compiled.job, metadata.state, compiled.clock.total_steps
-    if metadata.step > total:
-        logger.info("The run is at step %d, past the %d that are asked for, so it ends there.", metadata.step, total)
-    else:
-        logger.info("Resuming after step %d of %d.", metadata.step, total)
+    logger.info("Resuming after step %s of %s.", f"{metadata.step:,}", f"{total:,}")
     environment = _environment(compiled)
     _tell_of_changes(metadata.environment, environment, job)
     if total != state.total_steps and total > metadata.step:
@@ -96,7 +96,7 @@ def _replica_news(job: Job) -> str:
 def _schedule_news(compiled: CompiledJob, step: int) -> str:
     updater = compiled.job.updater
     schedules = [updater.schedule, *(group.schedule for group in updater.groups or [])]
-    rate = f"{compiled.step.updater.rate(step):.3g}"
+    rate = number_text(compiled.step.updater.rate(step), 3)
     if any(schedule and schedule.follows_run_length for schedule in schedules):
         return f"The schedule is laid out anew over that length, so the rate goes on from {rate}."
     if updater.learning_rate and not compiled.step.updater.rate(step):

@@ -52,11 +52,14 @@ class Saver:
             self._log.sync()
             # The best comes first: a run resumed from `last` never has to make it up.
             if is_best:
-                with replacing(self._folder.best) as file:
+                with replacing(self._folder.best, like=self._folder.last) as file:
+                    self._folder.require_held()
                     file.write(content)
             with replacing(self._folder.last, keep_as=self._folder.previous) as file:
+                self._folder.require_held()
                 file.write(content)
         except (RunError, OSError) as error:
+            self._folder.require_held()
             raise RunError(
                 f"{error}\nThe earlier snapshots are whole. Once that is mended, the same command continues the run."
             ) from error

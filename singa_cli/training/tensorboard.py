@@ -19,6 +19,7 @@ from singa_cli.training.events import Event, Logged, Observer, unobserved
 logger = logging.getLogger(__name__)
 
 SECONDS_BETWEEN_FLUSHES = 5
+REWRITTEN_BYTES = 2**17
 _LIBRARY = "tensorboardX"
 
 
@@ -61,12 +62,16 @@ class _Mirror:
         try:
             library = _import_library()
             # A killed run's events may stop before its snapshot or go on past it, but its log has been put right.
-            for stale in self._folder.tensorboard.glob("events.out.tfevents.*"):
+            # Of a long log only the end is written anew, and the viewer drops the earlier files' points from there.
+            is_whole = self._folder.metrics.stat().st_size <= REWRITTEN_BYTES
+            entries = read_log(self._folder.metrics, None if is_whole else REWRITTEN_BYTES)
+            start = 0 if is_whole else min(entries[0]["step"], self._first_step) + 1
+            for stale in self._folder.tensorboard.glob("events.out.tfevents.*") if is_whole else ():
                 stale.unlink()
             place = str(self._folder.tensorboard.absolute())
-            with library.SummaryWriter(place, purge_step=0, flush_secs=SECONDS_BETWEEN_FLUSHES) as writer:
-                for entry in read_log(self._folder.metrics):
-                    if entry["step"] <= self._first_step:
+            with library.SummaryWriter(place, purge_step=start, flush_secs=SECONDS_BETWEEN_FLUSHES) as writer:
+                for entry in entries:
+                    if start <= entry["step"] <= self._first_step:
                         _add(writer, entry, None)
                 for entry, moment in iter(self._entries.get, None):
                     _add(writer, entry, moment)

@@ -1,6 +1,5 @@
 """A trained net, opened from its snapshot alone."""
 
-import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,19 +10,17 @@ from singa.datasets.pipeline.split import Split
 from singa.datasets.sources.builtin import Progress
 from singa.engine.arrays import Weights
 from singa.engine.errors import UserError
-from singa.engine.formats.snapshot import Snapshot
 from singa.engine.nn.ends import Batch
 from singa.engine.nn.parameters import Parameter
-from singa.engine.trainer.evaluation import Evaluation, evaluate
+from singa.engine.trainer.evaluation import Evaluation, evaluate, evaluate_answer
 from singa.engine.trainer.predictor import Inference, InferencePlan, Predictor
 from singa.engine.trainer.step import TrainingSetup
 from singa_cli.job import plugins
 from singa_cli.job.spec import Job
 from singa_cli.store.folder import RunFolder, open_snapshot
 from singa_cli.store.metadata import RunMetadata
+from singa_cli.store.weights import weights_of
 from singa_cli.training.compiled_job import device_for, setup_of
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -49,8 +46,16 @@ class TrainedNet:
         job, run = self.job, RunFolder(self.path.parent)
         return {
             "an input": [*inputs, self.path, *plugins.loaded_files()],
-            "what the net was trained from": [job.data.source, job.data.validation, job.net.weights],
-            "one of the run's own files": [run.job, run.metrics, run.report, run.last, run.previous, run.best],
+            "what the net was trained from": [job.data.source, job.data.validation, job.data.test, job.net.weights],
+            "one of the run's own files": [
+                run.job,
+                run.metrics,
+                run.report,
+                run.test,
+                run.last,
+                run.previous,
+                run.best,
+            ],
         }
 
     def predictor(
@@ -76,28 +81,32 @@ class TrainedNet:
         if source is not None:
             return open_for_evaluation(source, data, known, progress)
         try:
-            dataset = open_dataset(data, self.job.seed, known, progress)
+            dataset = open_dataset(data, known, progress)
         except UserError as error:
             raise UserError(
                 f"{error}\nThat is the data that the run trained on. Name other data with --data."
             ) from error
         if dataset.fingerprint != self.metadata.data.fingerprint:
-            logger.warning(
-                "%s has changed since this snapshot was saved. Its split may now hold training samples.", data.source
+            raise UserError(
+                f"{data.source} has changed since this snapshot was saved, so the samples that were held out cannot be "
+                "told any more. Restore it, or give --data a file of samples that the net has not seen."
             )
         splits = dataset.splits
         if name is not None and name not in splits:
             raise UserError(f"This run has no {name} split. It has: {', '.join(splits)}.")
         return splits[name] if name else dataset.reported
 
-    def evaluate(self, split: Split, device_name: str | None = None) -> Evaluation:
-        predictor = self.predictor(device_name, targets=split.targets)
-        return evaluate(predictor, split.batches(predictor.batch_size), split.targets, range(len(split)))
-
-
-def weights_of(snapshot: Snapshot) -> Weights:
-    """A slash in a name marks what is no weight, such as the optimizer's state."""
-    return {name: array for name, array in snapshot.tensors.items() if "/" not in name}
+    def evaluate(
+        self, split: Split, device_name: str | None = None, done: Evaluation | None = None
+    ) -> tuple[Evaluation, Evaluation]:
+        """The net's evaluation, unless that is `done`, and that of the trivial answer."""
+        predictor, rows = self.predictor(device_name, targets=split.targets), range(len(split))
+        done = done or evaluate(predictor, split.batches(predictor.batch_size), split.targets, rows)
+        # Snapshot format 1 did not keep the training samples' average.
+        targets = [
+            one if one.usual else one.with_usual(split.targets[one.name]) for one in self.metadata.preprocessing.targets
+        ]
+        return done, evaluate_answer(predictor, [target.trivial_outputs() for target in targets], split.targets)
 
 
 def require_weights(path: Path, weights: Weights, parameters: Sequence[Parameter]) -> None:

@@ -2,23 +2,17 @@
 
 import math
 import time
-from collections.abc import Mapping
 from contextlib import suppress
 from typing import Self
 
-from singa.engine.nn.metrics import is_share
-from singa.engine.text import counted, format_duration
+from singa.engine.text import counted, format_duration, number_text
 from singa_cli.training.events import Evaluated, Event, Progressed, Started
 from singa_cli.ui import terminal
+from singa_cli.ui.figures import format_metrics
 
 SECONDS_BETWEEN_LINES = 30
 SECONDS_BETWEEN_FRAMES = 0.1
 NOTABLE_WAITING_SHARE = 0.02
-
-
-def format_metrics(metrics: Mapping[str, float]) -> str:
-    """Shares as percentages, and other figures to four digits."""
-    return "  ".join(f"{label} {value:{'.2%' if is_share(label) else '.4g'}}" for label, value in metrics.items())
 
 
 class TrainingDisplay:
@@ -59,7 +53,7 @@ class TrainingDisplay:
         clock, since = self._clock, time.monotonic() - self._shown_at
         epochs = math.ceil(clock.total_steps / clock.steps_per_epoch)
         where = f"epoch {math.ceil(event.step / clock.steps_per_epoch)}/{epochs}"
-        figures = f"{format_metrics(event.metrics)}  rate {event.learning_rate:.3g}"
+        figures = f"{format_metrics(event.metrics)}  rate {number_text(event.learning_rate, 3)}"
         speed = f"{event.samples_per_second:,.0f} samples/s"
         left = f"{format_duration(event.seconds_left)} left"
         waiting = f"  waited for data {event.waiting_share:.0%}" if event.waiting_share >= NOTABLE_WAITING_SHARE else ""

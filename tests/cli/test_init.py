@@ -188,4 +188,6 @@ def test_mistakes(refusal):
 )
 def test_real_tables(name, target, is_good, singa):
     singa("init", shared_path(f"data/csv/{name}.csv"), "--target", target)
-    assert is_good(singa("train", f"{name}.yaml")["metrics"])
+    # One split has under 50 test rows.
+    runs = [singa("train", f"{name}.yaml", f"data.split_seed={seed}")["test_metrics"] for seed in range(4)]
+    assert is_good({label: np.mean([run[label] for run in runs]) for label in runs[0]})

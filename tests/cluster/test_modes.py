@@ -51,7 +51,7 @@ def demanding(folder, mode, steps, **changes):
 
 
 def by_hand(folder, steps, cluster):
-    data = {"augment": [], "shuffle": False, "validation": "none", "normalize": "none"}
+    data = {"augment": [], "shuffle": False, "validation": "none", "test": "none", "normalize": "none"}
     return job(folder, LINEAR, steps, data, cluster=cluster)
 
 

@@ -20,7 +20,7 @@ Y = np.array([0, 1, 1, 0])
 
 
 def opened(path, **keys):
-    return open_dataset(DataSpec(source=str(path), validation="none", **keys), 0)
+    return open_dataset(DataSpec(source=str(path), validation="none", test="none", **keys))
 
 
 @pytest.fixture
@@ -61,8 +61,8 @@ def test_any_number_type_and_memory_order_is_read(read, dtype, shape, stored):
 
 def test_keras_names_and_compression(tmp_path):
     with (tmp_path / "no-ending").open("wb") as file:
-        np.savez_compressed(file, X_train=X, y_train=Y[:, None], X_test=X[:1], y_test=[[1]])
-    data = opened(tmp_path / "no-ending")
+        np.savez_compressed(file, X_train=X, y_train=Y[:, None], X_test=X[:1] + 1, y_test=[[1]])
+    data = open_dataset(DataSpec(source=str(tmp_path / "no-ending"), validation="none"))
     assert (only(data.train.targets).tolist(), only(data.test.targets).tolist()) == (Y.tolist(), [1])
     assert data.test.sample_name(0).endswith("no-ending:X_test:0")
 
@@ -127,8 +127,8 @@ def test_bad_arrays_are_named(read, arrays, keys, words):
 
 
 def test_other_names_are_listed(read):
-    with pytest.raises(UserError, match="only 'images', 'labels'"):
-        read(images=X, labels=Y)
+    with pytest.raises(UserError, match="only 'scans', 'answers'"):
+        read(scans=X, answers=Y)
 
 
 def lying_archive(path, shape, method):

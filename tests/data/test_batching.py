@@ -31,8 +31,8 @@ EVERYTHING = ["random_resized_crop", "rotation", "color_jitter", "rand_augment",
 def feed(tmp_path):
     def feed(places=range(BATCH), limit=2**30, seed=0, x=PICTURES, y=OWN_CLASSES, batch=BATCH, wrap=None, **keys):
         np.savez(tmp_path / "data.npz", x=x, y=y)
-        spec = DataSpec(source=str(tmp_path / "data.npz"), **{"validation": "none"} | keys)
-        data = open_dataset(spec, seed)
+        spec = DataSpec(source=str(tmp_path / "data.npz"), **{"validation": "none", "test": "none"} | keys)
+        data = open_dataset(spec)
         if wrap:
             data = dataclasses.replace(data, train=dataclasses.replace(data.train, samples={"x": wrap}))
         batches = TrainingBatches(data, spec, seed, batch, np.array(places), limit)
@@ -111,7 +111,7 @@ def test_without_shuffling_the_files_order_holds(feed):
 def test_validation_samples_are_never_trained_on(feed, tmp_path, limit):
     x = np.arange(COUNT, dtype=np.uint8).reshape(-1, 1, 1, 1)
     pictures, labels = seen(feed(x=x, y=OWN_CLASSES % 2, validation=0.25, limit=limit), stop=30)
-    data = open_dataset(DataSpec(source=str(tmp_path / "data.npz"), validation=0.25), 0)
+    data = open_dataset(DataSpec(source=str(tmp_path / "data.npz"), validation=0.25))
     assert set(pictures.ravel()) == set(data.train.rows)
     assert np.array_equal(pictures.ravel() % 2, labels)
 

@@ -31,7 +31,8 @@ def save(tmp_path):
 
 
 def opened(source, seed=0, known=None, **keys):
-    return open_dataset(DataSpec(source=source, **keys), seed, known)
+    test = "auto" if source == "quickstart" else "none"
+    return open_dataset(DataSpec(source=source, split_seed=seed, **{"test": test} | keys), known)
 
 
 def test_the_split_is_stratified_disjoint_and_seeded(save):
@@ -55,7 +56,7 @@ def test_every_class_keeps_a_training_sample(save):
 
 
 def test_a_sources_own_validation_split_serves_only_auto(save):
-    source = save(x=PICTURES, y=LABELS, x_val=PICTURES[:3], y_val=[2, 1, 0])
+    source = save(x=PICTURES, y=LABELS, x_val=~PICTURES[:3], y_val=[2, 1, 0])
     sizes = {choice: opened(source, validation=choice) for choice in ("auto", 0.2, "none", 0)}
     assert [(len(data.train), data.validation and len(data.validation)) for data in sizes.values()] == [
         (100, 3),
@@ -67,19 +68,19 @@ def test_a_sources_own_validation_split_serves_only_auto(save):
 
 def test_a_validation_source_is_matched_by_name(save):
     source = save(x=PICTURES[:3], y=["a", "b", "c"])
-    data = opened(source, validation=save("held.npz", x=PICTURES[:2], y=["c", "a"]))
+    data = opened(source, validation=save("held.npz", x=PICTURES[3:5], y=["c", "a"]))
     assert only(data.validation.targets).tolist() == [2, 0]
     with pytest.raises(UserError, match=r"held.npz:1 has the class 'd'") as caught:
-        opened(source, validation=save("held.npz", x=PICTURES[:2], y=["c", "d"]))
+        opened(source, validation=save("held.npz", x=PICTURES[3:5], y=["c", "d"]))
     assert caught.value.key == ("data", "validation")
 
 
 def test_classes_order_text_labels_and_name_numbers(save):
-    keys = {"classes": ["no", "yes"], "validation": "none"}
+    keys = {"classes": ["no", "yes"], "validation": "none", "test": "none"}
     assert only(opened(save(x=PICTURES[:2], y=["yes", "no"]), **keys).train.targets).tolist() == [1, 0]
     data = opened(save(x=PICTURES[:2], y=[1, 0]), **keys)
     assert (only(data.train.targets).tolist(), data.preprocessing.targets[0].outputs) == ([1, 0], ("no", "yes"))
-    data = opened(save(x=PICTURES[:2], y=[1, -1]), classes=["-1", "1"], validation="none")
+    data = opened(save(x=PICTURES[:2], y=[1, -1]), classes=["-1", "1"], validation="none", test="none")
     assert only(data.train.targets).tolist() == [1, 0]
 
 
@@ -101,7 +102,9 @@ def test_moments_come_from_the_training_rows(save, dtype):
 
 def test_a_large_offset_costs_no_precision(save):
     x = (1e6 + np.arange(100) % 2).astype(np.float32)
-    assert opened(save(x=x, y=LABELS), validation="none").preprocessing.inputs[0].std == pytest.approx([0.5])
+    assert opened(save(x=x, y=LABELS), validation="none", test="none").preprocessing.inputs[0].std == pytest.approx(
+        [0.5]
+    )
 
 
 def test_given_moments_are_spread_over_the_channels(save):
@@ -154,7 +157,7 @@ def test_known_preprocessing_is_followed_not_learned(save):
 
 
 def test_batches_cover_a_range_with_a_short_last_one(save):
-    split = opened(save(x=PICTURES, y=LABELS), validation="none").train
+    split = opened(save(x=PICTURES, y=LABELS), validation="none", test="none").train
     batches = list(map(only, split.batches(4, range(10, 19))))
     assert [len(batch) for batch in batches] == [4, 4, 1]
     assert np.array_equal(np.concatenate(batches), PICTURES[10:19])
@@ -205,7 +208,7 @@ def test_a_source_that_cannot_be_read_gets_advice(tmp_path, name, content, words
 def test_evaluation_prefers_test_then_validation(save):
     arrays = {"x": PICTURES, "y": LABELS}
     spec = DataSpec(source=save(**arrays))
-    known = open_dataset(spec, 0).preprocessing
+    known = open_dataset(spec).preprocessing
     for suffix, name, count in [("", "all", 100), ("_val", "validation", 5), ("_test", "test", 3)]:
         arrays |= {f"x{suffix}": PICTURES[:count], f"y{suffix}": LABELS[:count]}
         split = open_for_evaluation(save("other.npz", **arrays), spec, known)
@@ -214,7 +217,7 @@ def test_evaluation_prefers_test_then_validation(save):
 
 def test_other_number_types_are_fitted_to_the_net_or_refused(save):
     spec = DataSpec(source=save(x=PICTURES, y=LABELS))
-    on_bytes = open_dataset(spec, 0).preprocessing
+    on_bytes = open_dataset(spec).preprocessing
     on_floats = opened(save(x=PICTURES / 255, y=LABELS)).preprocessing
     on_centred = opened(save(x=PICTURES / 255 - 0.5, y=LABELS)).preprocessing
 
@@ -236,7 +239,7 @@ def test_other_number_types_are_fitted_to_the_net_or_refused(save):
 def test_photos_and_arrays_mix_in_prediction(save, tmp_path, scale):
     x = PICTURES if scale is None else (PICTURES * scale).astype(np.float32)
     spec = DataSpec(source=save(x=x, y=LABELS))
-    known = open_dataset(spec, 0).preprocessing
+    known = open_dataset(spec).preprocessing
     (tmp_path / "folder").mkdir()
     for name, index in [("first.png", 0), ("folder/last.png", 3)]:
         Image.fromarray(PICTURES[index]).save(tmp_path / name)

@@ -149,7 +149,7 @@ def server(small_sets, monkeypatch):
 
 
 def assert_right(name="mnist"):
-    data = open_dataset(DataSpec(source=name), 0)
+    data = open_dataset(DataSpec(source=name))
     pictures = np.concatenate([everything(data.train), everything(data.test)])
     assert np.array_equal(pictures, PICTURES[..., None] if name == "mnist" else COLOURED.transpose(0, 2, 3, 1))
     assert np.array_equal([*only(data.train.targets), *only(data.test.targets)], LABELS)
@@ -184,7 +184,7 @@ def test_training_downloads_what_it_lacks_once(server, home, manner, requests):
 def test_a_bad_mirror_is_explained_and_the_next_one_tried(server, home, manner, words, tries):
     server.use(manner)
     with pytest.raises(RunError, match=f"(?s){server.url}/{manner}/{FIRST}: .*{words}.*--from"):
-        open_dataset(DataSpec(source="mnist"), 0)
+        open_dataset(DataSpec(source="mnist"))
     assert stored_files(home) == []
     server.requests.clear()
     server.use(manner, "good")
@@ -216,7 +216,7 @@ def test_silence_times_out(server, monkeypatch):
 def test_a_job_error_comes_before_any_download(server):
     server.use("good")
     with pytest.raises(UserError):
-        open_dataset(DataSpec(source="mnist", augment=[{"type": "random_crop", "size": 32}]), 0)
+        open_dataset(DataSpec(source="mnist", augment=[{"type": "random_crop", "size": 32}]))
     assert server.requests == []
 
 
@@ -368,7 +368,7 @@ def test_an_oversized_member_is_refused_from_its_header(small_sets, tmp_path, ki
 @pytest.mark.real_data
 def test_the_real_mnist(home):
     cache.install(SETS["mnist"], copy=shared_path("data/mnist"))
-    data = open_dataset(DataSpec(source="mnist"), 0)
+    data = open_dataset(DataSpec(source="mnist"))
     assert (len(data.train), only(data.train.targets)[:5].tolist()) == (60_000, [5, 0, 4, 1, 9])
     assert data.preprocessing.inputs[0].mean + data.preprocessing.inputs[0].std == pytest.approx(
         (0.1307, 0.3081), abs=1e-4
@@ -378,7 +378,7 @@ def test_the_real_mnist(home):
 @pytest.mark.real_data
 def test_the_real_cifar10_in_a_repacked_archive(home):
     cache.install(SETS["cifar10"], copy=shared_path("data/cifar10"))
-    data = open_dataset(DataSpec(source="cifar10"), 0)
+    data = open_dataset(DataSpec(source="cifar10"))
     assert only(data.train.targets)[:10].tolist() == [6, 9, 9, 4, 1, 1, 2, 7, 8, 3]
     assert only(data.test.targets)[:10].tolist() == [3, 8, 8, 0, 6, 6, 1, 6, 3, 1]
     assert data.preprocessing.inputs[0].mean == pytest.approx((0.4914, 0.4822, 0.4465), abs=1e-4)

@@ -29,7 +29,7 @@ PACKED = {
 @pytest.mark.parametrize("name", PACKED)
 def test_format_1_opens_whole(name):
     samples, task, outputs, targets = PACKED[name]
-    data = open_dataset(DataSpec(source=str(FIXTURES / f"{name}.bin"), validation="none"), seed=0)
+    data = open_dataset(DataSpec(source=str(FIXTURES / f"{name}.bin"), validation="none", test="none"))
     np.testing.assert_array_equal(everything(data.train), samples, strict=True)
     assert (data.preprocessing.targets[0].task, data.preprocessing.targets[0].outputs) == (task, outputs)
     assert only(data.train.targets).tolist() == targets

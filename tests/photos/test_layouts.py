@@ -98,10 +98,10 @@ def test_a_folder_of_no_known_layout_is_refused(names, message, make, read):
 
 def test_classes_are_matched_by_name_across_splits(make):
     root = make(*(f"train/{label}/1.png" for label in "abc"), "val/a/1.png", "val/c/1.png", "test/c/1.png")
-    data = open_dataset(DataSpec(source=str(root)), seed=0)
+    data = open_dataset(DataSpec(source=str(root)))
     assert (only(data.validation.targets).tolist(), only(data.test.targets).tolist()) == ([0, 2], [2])
     with pytest.raises(UserError, match="has the class 'd'"):
-        open_dataset(DataSpec(source=str(make("val/d/1.png"))), seed=0)
+        open_dataset(DataSpec(source=str(make("val/d/1.png"))))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
@@ -172,9 +172,9 @@ def test_several_labels_a_photo(content, listed, read):
     ],
 )
 def test_ignored_columns_stay_so_for_a_trained_net(content, targets, listed):
-    spec = DataSpec(source=str(listed(content)), ignore=["owner"], validation="none")
-    known = open_dataset(spec, 0).preprocessing
-    assert only(open_dataset(spec, 0, known).train.targets).tolist() == targets
+    spec = DataSpec(source=str(listed(content)), ignore=["owner"], validation="none", test="none")
+    known = open_dataset(spec).preprocessing
+    assert only(open_dataset(spec, known).train.targets).tolist() == targets
     without = listed("".join(line.rpartition(",")[0] + "\n" for line in content.splitlines()))
     assert only(open_for_evaluation(str(without), spec, known).targets).tolist() == targets
 

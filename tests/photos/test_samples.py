@@ -139,7 +139,7 @@ def test_training_evaluation_and_prediction_see_the_same_pixels(fit, make):
     noise = np.random.default_rng(0).integers(0, 256, (90, 160, 3), np.uint8)
     Image.fromarray(noise).save(root / "a/0.png", "JPEG", exif=exif)
     (root / "list.csv").write_text("path\na/0.png\n")
-    data = open_dataset(DataSpec(source=str(root), image_size=(12, 16), fit=fit, validation="none"), seed=0)
+    data = open_dataset(DataSpec(source=str(root), image_size=(12, 16), fit=fit, validation="none", test="none"))
     known, bare = data.preprocessing, DataSpec(source="unused")
     others = [open_for_evaluation(str(root), bare, known)]
     for inputs in (["a/0.png"], ["a/0.png", "b/1.png"], ["a"], ["."], ["list.csv"]):
@@ -154,5 +154,5 @@ def test_a_net_trained_on_arrays_takes_photos(channels, wanted, tmp_path):
     np.savez(tmp_path / "set.npz", x=pictures, y=[0, 1, 0, 1])
     spec = DataSpec(source=str(tmp_path / "set.npz"))
     Image.new("RGB", (50, 50), "red").save(tmp_path / "red.png")
-    inputs = open_inputs([str(tmp_path / "red.png")], spec, open_dataset(spec, seed=0).preprocessing)
+    inputs = open_inputs([str(tmp_path / "red.png")], spec, open_dataset(spec).preprocessing)
     assert first_sample(inputs).tolist() == [[wanted] * 10] * 6

@@ -95,7 +95,7 @@ def test_several_values(capsys, values_run):
 def test_names_stay_text_in_spreadsheets_and_terminals(capsys, tmp_path):
     names = ["=1+1", "@SUM(A1)", "+a", "-b", "a;=2", "-1", "\x1b[31mré", 'x,"y"']
     np.savez("data.npz", x=np.eye(8, dtype=np.float32).repeat(2, axis=0), y=np.arange(16) // 2)
-    run = trained_run(tmp_path, data={"classes": names, "validation": "none"}, net=DENSE)
+    run = trained_run(tmp_path, data={"classes": names, "validation": "none", "test": "none"}, net=DENSE)
     shutil.copy("data.npz", "=new.npz")
     singa(capsys, "predict", run, "=new.npz", "--top", 8, "--output", "out.csv")
     row = read_table("out.csv")[0]

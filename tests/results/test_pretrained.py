@@ -10,7 +10,8 @@ from singa.datasets.pipeline.dataset import open_inputs
 from singa.engine.graph.ops.convolution import ConvolutionGradient
 from singa_cli.job.loader import load_job
 from singa_cli.store.hub import fetch_pretrained
-from singa_cli.training.compiled_job import compile_job, device_for, open_job_data
+from singa_cli.training.compiled_job import compile_job, device_for
+from singa_cli.training.job_data import open_job_data
 from singa_cli.training.trained_net import TrainedNet
 from support.results import trained_run, write_photos
 from support.training import write_job
@@ -55,7 +56,7 @@ def test_untouched_it_gives_pytorchs_logits(published, tmp_path):
     blocks = np.random.default_rng(0).integers(0, 256, (2, 3, 14, 14), np.uint8)
     pictures = blocks.repeat(16, axis=2).repeat(16, axis=3)
     np.savez("data.npz", x=pictures, y=[0, 999])
-    data = {"validation": "none", "batch_size": 2, "classes": list(map(str, range(1000)))}
+    data = {"validation": "none", "test": "none", "batch_size": 2, "classes": list(map(str, range(1000)))}
     trained = TrainedNet.open(trained_run(tmp_path, data=data, net=NET, train={"steps": 0}))
     inputs = open_inputs(["data.npz"], trained.job.data, trained.metadata.preprocessing)
     np.testing.assert_allclose(

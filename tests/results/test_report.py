@@ -28,7 +28,7 @@ class Page(HTMLParser):
     def __init__(self, run):
         super().__init__()
         trained, folder = TrainedNet.open(run), RunFolder(run)
-        write_report(trained, folder, open_dataset(trained.job.data, 0, trained.metadata.preprocessing), None)
+        write_report(trained, folder, open_dataset(trained.job.data, trained.metadata.preprocessing), None)
         self.source, self.elements = folder.report.read_text(encoding="utf-8"), []
         self.feed(self.source)
 
@@ -62,7 +62,7 @@ def copied(run):
 
 def test_figures_and_mistakes_are_those_of_eval_and_predict(tmp_path):
     pictures, labels = write_pictures("data.npz", dtype=np.uint8)
-    run = trained_run(tmp_path, data={"validation": "none"}, train={"steps": 2})
+    run = trained_run(tmp_path, data={"validation": "none", "test": "none"}, train={"steps": 2})
     page, measured = Page(run), evaluate(run, None, None, None, None)
     assert page.texts("strong")[0] == f"{measured.metrics['accuracy']:.2%}train accuracy"
     assert [int(text or 0) for text in page.texts("td", "Classes")[:9]] == np.ravel(measured.confusion).tolist()
@@ -75,7 +75,7 @@ def test_figures_and_mistakes_are_those_of_eval_and_predict(tmp_path):
 
 def test_training_samples_are_augmented_by_the_real_feed(tmp_path):
     pictures, labels = write_pictures("data.npz", dtype=np.uint8)
-    data = {"validation": "none", "shuffle": False, "augment": [{"type": "flip", "probability": 1}]}
+    data = {"validation": "none", "test": "none", "shuffle": False, "augment": [{"type": "flip", "probability": 1}]}
     page = Page(trained_run(tmp_path, data=data, train={"steps": 0}))
     np.testing.assert_array_equal(page.pictures("What the net sees"), pictures[:8, :, :, ::-1].transpose(0, 2, 3, 1))
     assert page.texts("b", "What the net sees") == list(map(str, labels[:8]))
@@ -100,7 +100,7 @@ def test_a_tables_mistakes_are_its_own_rows(table_run):
     for name, true, _, colour, day, size in rows:
         *cells, price = lines[int(name.removeprefix("table.csv:")) - 1].split(",")
         assert [size.replace("–", ""), colour, day] == cells
-        assert float(true) == pytest.approx(float(price), abs=0.01)
+        assert float(true.replace(",", "")) == pytest.approx(float(price), abs=0.01)
 
 
 def test_several_labels_and_several_values(labels_run, values_run):
@@ -126,7 +126,9 @@ def test_users_text_stays_text_and_nothing_is_loaded(tmp_path):
 
 def test_it_stays_small_for_a_thousand_classes_and_a_long_damaged_log(tmp_path):
     np.savez("data.npz", x=np.random.default_rng(0).normal(size=(2000, 4)), y=np.arange(2000) % 1000)
-    run = trained_run(tmp_path, data={"validation": "none", "batch_size": 500}, net=DENSE, train={"steps": 1})
+    run = trained_run(
+        tmp_path, data={"validation": "none", "test": "none", "batch_size": 500}, net=DENSE, train={"steps": 1}
+    )
     entries = [{"step": step, "epoch": step / 4, "split": "train", "loss": 1 / step} for step in range(1, 20_000)]
     entries[5]["loss"], entries[6]["loss"] = float("nan"), None
     (run / "metrics.jsonl").write_text("\n".join(map(json.dumps, entries)) + '\n{"step": 2')

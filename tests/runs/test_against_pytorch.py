@@ -33,7 +33,14 @@ def model():
 
 
 def ours(tmp_path, device="reference", batch=BATCH, overrides=(), **changes):
-    data = {"validation": "none", "shuffle": False, "normalize": "none", "batch_size": batch, **changes.pop("data", {})}
+    data = {
+        "validation": "none",
+        "test": "none",
+        "shuffle": False,
+        "normalize": "none",
+        "batch_size": batch,
+        **changes.pop("data", {}),
+    }
     job = write_job(tmp_path / "job.yaml", data=data, train={"steps": STEPS}, precision="float32", **changes)
     return api.train(job, ["net.weights=start.safetensors", *overrides], device=device)
 
@@ -167,7 +174,7 @@ def test_groups_schedules_and_freezing(tmp_path, model, pictures):
 
 
 def test_moving_average(tmp_path, model, pictures):
-    result = ours(tmp_path, updater=SGD | {"ema": 0.8})
+    result = ours(tmp_path, updater=SGD | {"ema": 0.8, "ema_warmup": False})
     average = {name: tensor.clone().float() for name, tensor in model.state_dict().items()}
 
     def after(step):

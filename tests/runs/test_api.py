@@ -35,4 +35,4 @@ def test_example_plugin_trains_and_is_never_loaded_by_a_snapshot():
     _, errors, status = run("eval", "runs/job")
     assert status == 2
     assert "--plugin" in errors
-    assert run("eval", "runs/job", "--plugin", EXAMPLE)[0].splitlines()[0] == out.splitlines()[0]
+    assert run("eval", "runs/job", "--split", "test", "--plugin", EXAMPLE)[0].splitlines()[0] == out.splitlines()[0]

@@ -21,7 +21,7 @@ def run(*arguments):
 
 
 def train(device, steps):
-    data = {"validation": "none", "normalize": "none", "shuffle": False}
+    data = {"validation": "none", "test": "none", "normalize": "none", "shuffle": False}
     write_job(
         Path("job.yaml"), data=data, net={"layers": LAYERS}, updater={"learning_rate": 0.1}, train={"steps": steps}
     )

@@ -56,10 +56,10 @@ def test_benchmark_suggests_a_model(capsys):
     assert "Did you mean 'resnet50'" in errors
 
 
-def test_softmax_before_its_own_loss_gets_a_warning(capsys):
+def test_softmax_before_its_own_loss_is_left_out(capsys):
     status, _, errors = singa(capsys, "check", "quickstart", "net.layers=[dense, softmax]")
     assert status == 0
-    assert "'softmax1' will hinder" in errors
+    assert "softmax themselves, so it is left out" in errors
 
 
 def test_batch_larger_than_a_built_in_set_is_named_without_downloading(capsys):

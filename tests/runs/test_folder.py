@@ -111,7 +111,7 @@ def test_changed_data_is_noticed(capsys):
     assert status == 2
     assert "data has changed" in errors
     status, _, errors = singa(capsys, "eval", RUN)
-    assert status == 0
+    assert status == 2
     assert "has changed" in errors
 
 
@@ -241,7 +241,7 @@ def test_run_goes_on_where_its_precision_is_missing(capsys):
 
 def test_jobs_that_start_together_get_a_folder_each(capsys):
     with ExitStack() as held:
-        claim_folder(load_job("job.yaml").job, "job", None, False, held)
+        claim_folder(loaded := load_job("job.yaml"), loaded.job, None, False, held)
         assert train(capsys, "seed=1")[1]["run"] == "runs/job-2"
         assert "in progress" in train(capsys)[2]
 

@@ -22,7 +22,7 @@ def test_loss_falls(tmp_path, name):
         for photo in sorted(shared_path(f"data/flowers/{flower}").iterdir())[:4]:
             (tmp_path / "photos" / flower / photo.name).write_bytes(photo.read_bytes())
     job = {
-        "data": {"source": "photos", "image_size": SIDES.get(name, 32), "validation": "none"},
+        "data": {"source": "photos", "image_size": SIDES.get(name, 32), "validation": "none", "test": "none"},
         "net": {"model": {"type": name, "hidden": [256]} if name == "vgg" else name},
         "updater": {"learning_rate": RATES.get(name, 0.01), "constraint": {"type": "clip_global_norm", "threshold": 1}},
         "train": {"steps": 10},

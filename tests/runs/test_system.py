@@ -9,8 +9,8 @@ from contextlib import ExitStack
 import pytest
 
 from singa.engine import home
-from singa.engine.devices.storage import available_host_bytes
 from singa.engine.files import exclusive, replacing
+from singa.engine.home import available_host_bytes
 
 
 def refuse():

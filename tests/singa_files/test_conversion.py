@@ -35,7 +35,7 @@ def converted(singa):
 
 
 def as_the_net_sees(job):
-    dataset = open_dataset(job.data, 0)
+    dataset = open_dataset(job.data)
     scale, shift = dataset.preprocessing.inputs[0].scale_and_shift()
     return np.moveaxis(first_sample(dataset.train) * scale + shift, -1, 0)
 

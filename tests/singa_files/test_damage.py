@@ -26,7 +26,7 @@ NOTE = chunk(1000, b'{"format": 1, "encoding": "floats", "task": "classification
 
 
 def as_data(path):
-    first_sample(open_dataset(DataSpec(source=str(path), validation="none"), 0).train)
+    first_sample(open_dataset(DataSpec(source=str(path), validation="none", test="none")).train)
 
 
 def as_weights(path):

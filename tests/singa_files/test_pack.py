@@ -29,11 +29,11 @@ SETS = {
 
 
 def opened(source, **keys):
-    return open_dataset(DataSpec(source=source, validation="none", **keys), seed=0)
+    return open_dataset(DataSpec(source=source, validation="none", test="none", **keys))
 
 
 def assert_alike(packed, original):
-    unlike = {"name", "resize", "range", "features"} | (
+    unlike = {"name", "resize", "range", "features", "origin"} | (
         {"outputs"} if len(original.preprocessing.targets[0].outputs) == 1 else set()
     )
     for end in ("inputs", "targets"):
@@ -72,7 +72,11 @@ def test_photos_and_tables_take_their_settings(singa):
 def test_packed_data_trains_to_the_same_bits(singa):
     np.savez("a.npz", x=SETS["colour"][0], y=NAMES)
     singa("pack", "a.npz", "a.bin")
-    save("job.yaml", "data: {source: a.npz, batch_size: 4, augment: [flip]}\nnet: {model: mlp}\ntrain: {epochs: 2}")
+    save(
+        "job.yaml",
+        "data: {source: a.npz, batch_size: 4, validation: none, test: none, augment: [flip]}\n"
+        "net: {model: mlp}\ntrain: {epochs: 2}",
+    )
     first, second = (
         load_file(singa("train", "job.yaml", f"data.source={source}", "--device", "reference")["snapshot"])
         for source in ("a.npz", "a.bin")

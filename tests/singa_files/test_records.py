@@ -23,7 +23,7 @@ ROWS = [[label, *sample.ravel()] for sample, label in zip(SAMPLES, LABELS, stric
 
 
 def opened(path, **keys):
-    return open_dataset(DataSpec(source=str(path), validation="none", **keys), seed=0)
+    return open_dataset(DataSpec(source=str(path), validation="none", test="none", **keys))
 
 
 def lines(separator=",", end="\n", cell="{}"):
@@ -150,7 +150,7 @@ def test_the_fingerprint_follows_the_content_and_not_the_name():
 
 def test_a_net_takes_files_without_shapes_or_labels():
     spec = DataSpec(source=str(save("a.bin", kvfile(byte_records(SAMPLES, LABELS)))))
-    known = open_dataset(spec, 0).preprocessing
+    known = open_dataset(spec).preprocessing
     save("labelled.csv", lines())
     save("bare.csv", "".join(",".join(map(str, row[1:])) + "\n" for row in ROWS))
     save("bare.bin", kvfile(byte_records(SAMPLES, [None] * 12)))

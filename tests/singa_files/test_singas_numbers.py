@@ -121,7 +121,13 @@ def test_five_steps_of_the_cnn_example(singa, device):
     np.savez("batch.npz", x=recorded["x"], y=recorded["y"])
     job = {
         "precision": "float32",
-        "data": {"source": "batch.npz", "validation": "none", "normalize": "none", "classes": list("0123456789")},
+        "data": {
+            "source": "batch.npz",
+            "validation": "none",
+            "test": "none",
+            "normalize": "none",
+            "classes": list("0123456789"),
+        },
         "net": {"model": "cnn", "weights": str(artefacts / "cnn_step0.zip")},
         "updater": {"learning_rate": 0.005, "momentum": 0.9, "weight_decay": 1e-5},
         "train": {"steps": 5},

@@ -33,7 +33,7 @@ def write_pictures(path, count=96, classes=3, seed=0, dtype=np.float32):
 
 def write_job(path, **changes):
     """A job on data.npz beside it. A change to `data` is merged, and any other replaces its block."""
-    data = {"source": "data.npz", "batch_size": 8, **changes.pop("data", {})}
+    data = {"source": "data.npz", "batch_size": 8, "test": "none", **changes.pop("data", {})}
     job = {"data": data, "net": {"layers": LAYERS}, "train": {"epochs": 2}, "log": {"report": False}, **changes}
     path.write_text(yaml.safe_dump(job, sort_keys=False))
     return path

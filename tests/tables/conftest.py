@@ -20,7 +20,7 @@ def learn(write):
     """Opens a table as training does, and gives its features, its targets and what was learned."""
 
     def learn(content, target="y", **keys):
-        data = open_dataset(DataSpec(source=write(content), target=target, validation="none", **keys), seed=0)
+        data = open_dataset(DataSpec(source=write(content), target=target, validation="none", test="none", **keys))
         return everything(data.train), only(data.train.targets), data.preprocessing
 
     return learn

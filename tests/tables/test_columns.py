@@ -45,7 +45,9 @@ def test_only_the_training_rows_are_learned_from(write):
     examples = read_splits(path, target="y")["train"]
     features = Columns.learn(examples.inputs[0], np.arange(3), DataSpec(source=path), is_first=True)[1].array()
     assert features.dtype == np.float32
-    assert features.tolist() == [[1, 1], [1, 2], [0, 3], [0, 1000], [0, 2]]
+    assert features.tolist() == [[1, 1], [1, 2], [0, 3], [0, 7], [0, 2]], (
+        "1000 counts as two spans beyond the 1 to 3 of training"
+    )
 
 
 def test_new_rows_follow_the_recipe_after_a_trip_through_json(learn, encode, caplog):
@@ -152,9 +154,9 @@ def test_listing_the_classes_makes_na_a_gap(learn, caplog):
 
 @pytest.mark.parametrize("gap", ["", "NA", "-", "unknown"])
 def test_a_resumed_run_leaves_out_the_same_rows(gap, write):
-    spec = DataSpec(source=write(f"x,y\n0.5,1\n1.5,{gap}\n2.5,0\n3.5,1\n"), target="y", validation="none")
-    first = open_dataset(spec, 0)
-    again = open_dataset(spec, 0, first.preprocessing)
+    spec = DataSpec(source=write(f"x,y\n0.5,1\n1.5,{gap}\n2.5,0\n3.5,1\n"), target="y", validation="none", test="none")
+    first = open_dataset(spec)
+    again = open_dataset(spec, first.preprocessing)
     assert (only(again.train.targets).tolist(), again.fingerprint) == ([1, 0, 1], first.fingerprint)
 
 
@@ -202,7 +204,7 @@ def test_labels_that_differ_only_in_case_get_a_warning(learn, caplog):
 
 def test_names_are_lines_and_the_fingerprint_follows_the_cells(write):
     def opened(content, name):
-        return open_dataset(DataSpec(source=write(content, name), target="y", validation="none"), seed=0)
+        return open_dataset(DataSpec(source=write(content, name), target="y", validation="none", test="none"))
 
     data = opened('x,y\n1.5,"a\nb"\n\n2,c\n', "one.csv")
     assert data.train.sample_name(1).endswith("one.csv:5")
@@ -227,7 +229,7 @@ def test_any_text_is_a_finite_value_or_none(texts):
 @pytest.mark.real_data
 def test_real_tables():
     def opened(name, target):
-        return open_dataset(DataSpec(source=str(shared_path(f"data/csv/{name}.csv")), target=target), seed=0)
+        return open_dataset(DataSpec(source=str(shared_path(f"data/csv/{name}.csv")), target=target))
 
     cars = opened("cars", "Miles_per_Gallon")
     assert len(cars.train) + len(cars.validation) == 398

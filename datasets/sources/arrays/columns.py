@@ -1,12 +1,14 @@
 """Arrays as input columns: their axes, their number type, and the values that a net cannot take."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from singa.datasets.examples import SampleColumn, Where
-from singa.datasets.samples import ArraySamples
+from singa.datasets.keys import keys_of_rows
+from singa.datasets.samples import ArraySamples, narrowed
 from singa.datasets.tables.sheet import Column, Sheet
 from singa.datasets.tables.text import tidy
 from singa.engine.arrays import Array, Shape, channels_last
@@ -14,6 +16,7 @@ from singa.engine.errors import UserError
 
 MOST_CHANNELS = 4
 """An axis this short is taken for the channels."""
+_MOST_COUNTED_FEATURES = 64
 _LAYOUT = ("data", "layout")
 
 
@@ -29,8 +32,19 @@ class ArrayColumn(SampleColumn):
     def digest(self) -> str:
         return self.checksum
 
+    def keys(self) -> Array:
+        return keys_of_rows(self.array)
+
+    def variety(self) -> float:
+        if len(self.shape) > 1 or self.shape[0] > _MOST_COUNTED_FEATURES:
+            return math.inf
+        return math.prod(len(np.unique(feature)) for feature in self.array.T)
+
     def samples(self) -> ArraySamples:
-        return ArraySamples(self.array)
+        return ArraySamples(self.array if self.wide_values() is None else self.array.astype(np.float32))
+
+    def wide_values(self) -> Array | None:
+        return self.array if self.array.dtype == np.float64 else None
 
     def value_range(self, rows: Array) -> tuple[float, float] | None:
         if self.array.dtype == np.uint8:
@@ -40,7 +54,7 @@ class ArrayColumn(SampleColumn):
 
 
 def as_samples(array: Array, where: str, layout: str, expected: Shape | None) -> Array:
-    """(n, features) in float32, or (n, H, W, C) in bytes or float32."""
+    """(n, features) in floats, or (n, H, W, C) in bytes or float32."""
     if array.dtype.kind not in "biuf":
         raise UserError(f"{where} holds {array.dtype.name}, but samples must be real numbers.")
     if not 1 <= array.ndim <= 4 or 0 in array.shape[1:]:
@@ -53,8 +67,10 @@ def as_samples(array: Array, where: str, layout: str, expected: Shape | None) ->
         array = array[..., None]
     elif array.ndim == 4 and _has_channels_first(array.shape, where, layout, expected):
         array = array.transpose(0, 2, 3, 1)
+    if array.ndim == 2:
+        return narrowed(array)
     with np.errstate(over="ignore"):
-        return np.ascontiguousarray(array, np.uint8 if array.dtype == np.uint8 and array.ndim == 4 else np.float32)
+        return np.ascontiguousarray(array, np.uint8 if array.dtype == np.uint8 else np.float32)
 
 
 def _has_channels_first(shape: Shape, where: str, layout: str, expected: Shape | None) -> bool:

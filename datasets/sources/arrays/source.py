@@ -15,18 +15,19 @@ from singa.engine.arrays import Array, Shape
 from singa.engine.errors import UserError
 from singa.engine.text import listing
 
-SUFFIXES: dict[SplitName, tuple[str, ...]] = {
-    "train": ("", "_train"),
-    "validation": ("_val", "_valid", "_validation"),
-    "test": ("_test",),
+SPLIT_WORDS: dict[SplitName, tuple[str, ...]] = {
+    "train": ("", "train"),
+    "validation": ("val", "valid", "validation"),
+    "test": ("test",),
 }
+_OTHER_NAMES = {"x": ("images", "features", "inputs", "data"), "y": ("labels", "label", "targets", "target")}
 
 
 class Arrays(Source, type="arrays"):
     """NumPy's archive, with the arrays `x` and `y`, or those that the job names."""
 
     noun = "an .npz"
-    keys = ("target", "inputs", "layout")
+    keys = ("target", "inputs", "layout", "split_by")
 
     @classmethod
     def recognises(cls, path: Path, start: bytes | None, request: Request) -> bool:
@@ -47,29 +48,43 @@ class _Reader:
         self._roles: dict[str, str | None] = {**spec.inputs} if spec.inputs else {"x": None}
         self._targets = (spec.target_names or ["y"]) if request.needs_targets else []
         # Data for a net that exists may use the plain names instead of those that it was trained with.
-        held = {name.lower() for name in archive.names}
-        if request.known and len(self._roles) == 1 and held.isdisjoint(_spellings(*self._roles)):
+        self._held = {name.lower(): name for name in archive.names}
+        # Data for a net that exists may use the plain names instead of those that it was trained with.
+        if request.known and len(self._roles) == 1 and not self._holds(*self._roles):
             self._roles = {"x": None}
-        if request.known and len(self._targets) == 1 and held.isdisjoint(_spellings(*self._targets)):
+        if request.known and len(self._targets) == 1 and not self._holds(*self._targets):
             self._targets = ["y"]
+        self._group = [spec.split_column] if spec.split_column and request.needs_targets else []
         self._wanted = [request.wanted(place) for place in range(len(self._targets))]
         self._shapes: dict[str, Shape] = {}
+
+    def _holds(self, name: str) -> bool:
+        return any(self._array_name(name, split) for split in SPLIT_WORDS)
+
+    def _array_name(self, name: str, split: SplitName) -> str | None:
+        """Such as x_val, or val_images."""
+        for stem in (name.lower(), *_OTHER_NAMES.get(name, ())):
+            forms = (form.strip("_") for word in SPLIT_WORDS[split] for form in (f"{stem}_{word}", f"{word}_{stem}"))
+            present = [self._held[form] for form in dict.fromkeys(forms) if form in self._held]
+            if len(present) > 1:
+                raise UserError(f"{self._path} holds both {present[0]!r} and {present[1]!r}. Keep one of them.")
+            if present:
+                return present[0]
+        return None
 
     def splits(self) -> dict[SplitName, dict[str, str]]:
         """For each split, the array of each input and target."""
         path, names, first = self._path, self._archive.names, next(iter(self._roles))
-        by_lower_case = {name.lower(): name for name in names}
         splits: dict[SplitName, dict[str, str]] = {}
-        for split, suffixes in SUFFIXES.items():
-            present = [suffix for suffix in suffixes if first.lower() + suffix in by_lower_case]
-            if len(present) > 1:
-                raise UserError(f"{path} holds both '{first}{present[0]}' and '{first}{present[1]}'. Keep one of them.")
-            for suffix in present:
-                for name in (*self._roles, *self._targets):
-                    if name.lower() + suffix not in by_lower_case:
-                        role = "with the targets" if name in self._targets else "for that input"
-                        raise UserError(f"{path} holds no '{name}{suffix}' {role}, only {listing(names)}.")
-                splits[split] = {name: by_lower_case[name.lower() + suffix] for name in (*self._roles, *self._targets)}
+        for split in (split for split in SPLIT_WORDS if self._array_name(first, split)):
+            splits[split] = {}
+            for name in (*self._roles, *self._targets, *self._group):
+                if stored := self._array_name(name, split):
+                    splits[split][name] = stored
+                elif name not in self._group or (split == "train" and not self._request.known):
+                    wanted = name + f"_{SPLIT_WORDS[split][0]}" * (split != "train")
+                    role = "with the targets" if name in self._targets else "for the job to read"
+                    raise UserError(f"{path} holds no {wanted!r} {role}, only {listing(names)}.")
         if not splits and len(names) == len(self._roles) == 1 and not self._targets:
             return {"train": {first: names[0]}}
         if not splits:
@@ -99,7 +114,12 @@ class _Reader:
             targets.append(read_array(name, array, where, wanted, may_lack=len(self._targets) > 1))
             self._wanted[index] = Wanted(targets[-1].task, wanted.outputs or targets[-1].outputs)
         checksums = [inputs[0].digest(), *(self._archive.checksum(stored[name]) for name in self._targets)]
-        return Examples(count, where, inputs, targets, "+".join(checksums))
+        groups = {name: self._archive.read(stored[name]) for name in self._group if name in stored}
+        cells = self._request.cells(as_sheet(self._path, groups)) if groups else None
+        if cells and len(cells.sheet) != count:
+            raise UserError(f"{self._path}: {self._group[0]!r} needs one value for each of the {count:,} samples.")
+        checksums += [self._archive.checksum(stored[name]) for name in groups]
+        return Examples(count, where, inputs, targets, "+".join(checksums), cells)
 
     def _inputs(self, arrays: dict[str, Array], stored: dict[str, str], where: Where) -> Sequence[InputColumn]:
         roles, request = self._roles, self._request
@@ -131,7 +151,3 @@ class _Reader:
                 f"{path}: {name!r} has the shape {targets.shape}, but {count} samples need ({count},) or ({count}, K)."
             )
         return targets.astype(np.uint8) if targets.dtype == bool else targets
-
-
-def _spellings(name: str) -> list[str]:
-    return [name.lower() + suffix for suffixes in SUFFIXES.values() for suffix in suffixes]

@@ -17,7 +17,7 @@ from singa.datasets.sources.builtin.catalogue import BuiltinSet, Progress
 from singa.datasets.sources.builtin.formats import parse
 from singa.engine.arrays import Array
 from singa.engine.errors import RunError
-from singa.engine.files import PARTIAL_SUFFIX, exclusive, replacing
+from singa.engine.files import exclusive, leftovers, replacing
 from singa.engine.home import singa_home
 
 log = logging.getLogger(__name__)
@@ -103,6 +103,6 @@ def _only_writer(path: Path) -> Iterator[None]:
                 f"Could not write in {path.parent}: {error.strerror or error}. Set SINGA_HOME to a folder of your own."
             ) from error
         if is_alone:
-            for leftover in path.parent.glob(f".{path.name}.*{PARTIAL_SUFFIX}"):
+            for leftover in leftovers(path):
                 leftover.unlink(missing_ok=True)
         yield

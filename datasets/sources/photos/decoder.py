@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 
 import numpy as np
@@ -51,7 +51,7 @@ def decode(path: str, rule: ResizeRule, region: Region | None = None) -> Image.I
         box, size = (region(width, height), rule.size) if region else rule.place(width, height)
         spare = min((box[2] - box[0]) / size[0], (box[3] - box[1]) / size[1])
         factor = _draft(photo, spare / _DRAFT_MARGIN)
-        picture = _opaque(photo).convert("L") if rule.channels == 1 else _opaque(photo)
+        picture = _opaque(photo, rule).convert("L") if rule.channels == 1 else _opaque(photo, rule)
         if orientation in _TURNS:
             picture = picture.transpose(_TURNS[orientation])
         left, top, right, bottom = (edge / factor for edge in box)
@@ -71,6 +71,14 @@ def photo_size(path: str) -> tuple[int, int] | None:
             return photo.size
     except BadPhoto:
         return None
+
+
+def deep_levels(path: str) -> tuple[float, float, int] | None:
+    """Of a grey picture of over 8 bits: its darkest and lightest value, and its type's white."""
+    with suppress(BadPhoto), _opened(path) as photo:
+        if photo.mode.startswith(("I", "F")) and np.isfinite(values := np.asarray(photo)).all():
+            return float(values.min()), float(values.max()), _white_of(photo)
+    return None
 
 
 @contextmanager
@@ -140,23 +148,28 @@ def _draft(photo: Image.Image, most: float) -> float:
     return width / drafted[1][2] if drafted else 1
 
 
-def _opaque(photo: Image.Image) -> Image.Image:
+def _opaque(photo: Image.Image, rule: ResizeRule) -> Image.Image:
     """In mode L or RGB."""
     if photo.mode.startswith(("I", "F")):
-        return _in_bytes(photo)
+        return _in_bytes(photo, rule.levels)
     if photo.has_transparency_data:
         return Image.alpha_composite(Image.new("RGBA", photo.size, BACKGROUND), photo.convert("RGBA")).convert("RGB")
     return photo if photo.mode in ("L", "RGB") else photo.convert("RGB")
 
 
-def _in_bytes(photo: Image.Image) -> Image.Image:
+def _white_of(photo: Image.Image) -> int:
+    return 1 if photo.mode == "F" else 65535
+
+
+def _in_bytes(photo: Image.Image, levels: tuple[float, float] | None) -> Image.Image:
     """Pillow's own conversion would clip deep grey values at 255."""
-    white = 1 if photo.mode == "F" else 65535
-    values = np.asarray(photo).astype(np.float32)
-    if not 0 <= values.min() <= values.max() <= white:
-        raise BadPhoto(f"its values run from {values.min():g} to {values.max():g}; scale them to 0 to {white}")
-    values[values == photo.info.get("transparency", -1)] = white
-    return Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
+    values, (black, white) = np.asarray(photo).astype(np.float32), levels or (0, _white_of(photo))
+    if not (np.isfinite(values).all() if levels else 0 <= values.min() <= values.max() <= white):
+        raise BadPhoto(
+            f"its values run from {values.min():g} to {values.max():g}; scale them to {black:g} to {white:g}"
+        )
+    values[values == photo.info.get("transparency", np.nan)] = white
+    return Image.fromarray(np.rint((values - black) * (255 / (white - black))).clip(0, 255).astype(np.uint8))
 
 
 def _framed(picture: Image.Image, size: tuple[int, int]) -> Image.Image:

@@ -1,7 +1,6 @@
 """Class folders: by themselves, below train, val and test, or in Apache SINGA's `classes.txt` and `Data/`."""
 
 import logging
-import re
 from collections.abc import Collection
 from pathlib import Path
 
@@ -9,7 +8,9 @@ import numpy as np
 
 from singa.datasets.examples import SplitName, TargetColumn
 from singa.datasets.sources.photos.index import LABEL, PHOTO, Listing, PathIndex
+from singa.datasets.sources.photos.lists import annotated
 from singa.datasets.sources.photos.walker import Walker, contents, named_like_photo, readable
+from singa.datasets.sources.split_names import SPLIT_NAMES, split_named
 from singa.datasets.tables.rows import read_text
 from singa.datasets.tables.text import loose, tidy
 from singa.datasets.targets.named import in_order
@@ -18,27 +19,24 @@ from singa.engine.text import counted, quoted, some
 
 logger = logging.getLogger(__name__)
 
-_SPLIT_NAMES: dict[SplitName, str] = {
-    "train": "train|training",
-    "validation": "val|valid|validation|validate|dev|eval",
-    "test": "test|testing",
-}
-
-
-def split_named(name: str) -> SplitName | None:
-    for split, spellings in _SPLIT_NAMES.items():
-        if re.fullmatch(rf"({spellings})(set|data|images)?", loose(name)):
-            return split
-    return None
+_UNLABELLED = ("images", "image", "img", "imgs", "photos", "unknown", "unlabeled", "unlabelled", "test")
 
 
 def list_folders(root: Path, known_classes: Collection[str] = ()) -> dict[SplitName, Listing]:
     walker = Walker(root)
     folder = _unwrapped(root, known_classes)
-    splits = _singa_layout(walker, folder) or {
-        split: _class_folders(walker, _unwrapped(place, known_classes))
-        for split, place in (_split_folders(folder) or {"train": folder}).items()
-    }
+    splits = _singa_layout(walker, folder)
+    for split, place in ({} if splits else _split_folders(folder) or {"train": folder}).items():
+        classes = splits["train"].targets[0].outputs if "train" in splits else known_classes
+        folders = contents(place := _unwrapped(place, known_classes))[0]
+        if split == "train" or not classes or len(folders) > 1 or _class_name(folders[0]) in classes:
+            splits[split] = _class_folders(walker, place)
+        elif listing := annotated(place, classes):
+            splits[split] = listing
+        elif loose(folders[0]) in _UNLABELLED:
+            logger.info("%s: ignored, as its photos have no labels.", place)
+        else:
+            splits[split] = _class_folders(walker, place)
     walker.report()
     return splits
 
@@ -68,13 +66,13 @@ def _split_folders(folder: Path) -> dict[SplitName, Path]:
                 raise UserError(f"{splits[split]} and {folder / name} are both the {split} split. Keep one of them.")
             splits[split] = folder / name
     others = [name for name in names if folder / name not in splits.values()]
-    if not splits and len(names) > 1 and all(map(split_named, names)):
+    if not splits and len(set(map(split_named, names)) - {None}) > 1:
         raise _no_classes(folder / min(names, key=lambda name: split_named(name) != "train"))
     if len(splits) == 1 and any(not split_named(name) and _has_own_photos(folder / name) for name in others):
         return {}
     if splits and others:
         logger.info("%s: ignored %s, as no split of class folders.", folder, some(map(quoted, others)))
-    return {split: splits[split] for split in _SPLIT_NAMES if split in splits}
+    return {split: splits[split] for split in SPLIT_NAMES if split in splits}
 
 
 def _has_own_photos(folder: Path) -> bool:
@@ -104,6 +102,9 @@ def _class_name(folder_name: str) -> str:
 
 def _class_folders(walker: Walker, folder: Path, classes: tuple[str, ...] | None = None) -> Listing:
     folders, files = contents(folder)
+    for link in (folder / name for name in files if not named_like_photo(name)):
+        if link.is_symlink() and not link.exists():
+            raise UserError(f"{link} is a link to {link.readlink()}, which is not there. Mount it, or remove the link.")
     paths, found = PathIndex(walker.root), []
     for name in folders:
         start = len(paths)

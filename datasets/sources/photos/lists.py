@@ -1,9 +1,8 @@
 """A CSV with a photo's path and its labels in each row."""
 
 import logging
-import os
-import unicodedata
-from collections.abc import Sequence
+import re
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -12,18 +11,19 @@ from pathlib import Path
 import numpy as np
 
 from singa.datasets.examples import CellColumns, SplitName, TargetColumn
-from singa.datasets.sources.base import Request
-from singa.datasets.sources.cell_columns import TARGET_KEY, offered_columns, target_columns
-from singa.datasets.sources.photos.folders import split_named
-from singa.datasets.sources.photos.index import LABEL, Listing, PathIndex
+from singa.datasets.sources.base import TABLE_ENDINGS, Request
+from singa.datasets.sources.cell_columns import TARGET_KEY, offered_columns, split_column, target_columns
+from singa.datasets.sources.photos.finder import Finder
+from singa.datasets.sources.photos.index import LABEL, PHOTO, Listing, PathIndex
 from singa.datasets.sources.photos.walker import contents, named_like_photo
+from singa.datasets.sources.split_names import rows_by_split, split_named
 from singa.datasets.tables.cells import Cells
 from singa.datasets.tables.roles import category
 from singa.datasets.tables.rows import PREVIEW_ROWS, Rows
 from singa.datasets.tables.sheet import ROW_NUMBER_NAMES, Column, Sheet, read_sheet
 from singa.datasets.tables.text import loose
 from singa.engine.errors import UserError
-from singa.engine.text import counted, quoted, some
+from singa.engine.text import counted, every, quoted
 
 logger = logging.getLogger(__name__)
 
@@ -34,15 +34,38 @@ _MOST_NUMBERED_CLASSES = 100_000
 
 def lists_photos(path: Path) -> bool:
     """Whether the rows name photos. A wide table whose photos are nowhere to be found is just a table."""
-    rows = [record.cells for record in islice(Rows(path, peek=True), PREVIEW_ROWS)]
+    rows = [_cut(row.cells) for row in islice(Rows(path, peek=True), PREVIEW_ROWS)]
     names = [name.strip() for cells in rows for name in islice(filter(_names_photo, cells), 1)]
-    if not names or 2 * len(names) < len(rows):
+    if names and 2 * len(names) >= len(rows):
+        return max(map(len, rows)) <= 3 or Finder().root(path, names) is not None
+    # Names without their ending. Beside more than a label and a split, they are a table's identifiers.
+    if len(rows) < 2 or len([cell for cell in rows[-1] if not split_named(cell)]) > 2:
         return False
-    return max(map(len, rows)) <= 3 or _root(path, names) is not None
+    finder, names = Finder(), [cells[0].strip() for cells in rows[1:]]
+    root = finder.root(path, names)
+    return root is not None and all(named_like_photo(finder.stored(root, name) or "") for name in names)
+
+
+def _cut(cells: list[str]) -> list[str]:
+    """Caffe's lists have a space between a path and its label."""
+    match = re.fullmatch(r"(.*?\.\w{3,4}) +(\S.*)", cells[0].strip()) if len(cells) == 1 else None
+    return list(match.groups()) if match and _names_photo(match[1]) and not _names_photo(cells[0]) else cells
+
+
+def annotated(folder: Path, classes: Collection[str]) -> Listing | None:
+    """A split's photos, if a list in its folder gives each one of the classes."""
+    for path in (folder / name for name in contents(folder)[1] if name.lower().endswith(TABLE_ENDINGS)):
+        if lists_photos(path):
+            sheet = read_sheet(path, is_path=_names_photo, cut=_cut)
+            labels = max(sheet.columns, key=lambda column: column.rows_with(classes.__contains__).sum())
+            if labels.texts[0] in classes:
+                target = TargetColumn(LABEL, "classification", tuple(labels.texts), labels.codes.astype(np.int32))
+                return Listing({PHOTO: _paths(sheet, _likeliest_paths(sheet.columns))}, [target])
+    return None
 
 
 def list_rows(path: Path, request: Request) -> dict[SplitName, Listing]:
-    sheet = read_sheet(path, is_path=_names_photo)
+    sheet = read_sheet(path, request.encoding(path), _names_photo, _cut)
     # Another list than the one that the net was trained on need not have the ignored columns.
     find = sheet.find if request.known else partial(sheet.column, key=("data", "ignore"))
     ignored = list(map(find, request.spec.ignore))
@@ -53,9 +76,14 @@ def list_rows(path: Path, request: Request) -> dict[SplitName, Listing]:
     photos = {column.name: _paths(sheet, column) for column in files}
     cells, targets, splits = request.cells(sheet), list[TargetColumn](), None
     if request.needs_targets:
-        _warn_of_repeats(sheet, files[0])
-        splits = next((column for column in columns if _names_splits(column, request)), None)
-        named = [*files, splits, *map(sheet.find, request.spec.inputs or ())]
+        if len(columns) == len(files) + 1:  # Further columns may tell a photo's rows apart.
+            _warn_of_repeats(sheet, files[0])
+        splits = split_column(sheet, request)
+        named = [
+            *files,
+            splits,
+            *map(sheet.find, [*(request.spec.inputs or ()), *filter(None, [request.spec.split_column])]),
+        ]
         targets, labels = _targets(cells, [column for column in columns if column not in named], request)
         further = _further_columns(cells, request, [*files, *filter(None, [splits])], labels)
     else:
@@ -63,20 +91,18 @@ def list_rows(path: Path, request: Request) -> dict[SplitName, Listing]:
     listing = Listing(photos, targets, further)
     if splits is None:
         return {"train": listing}
-    rows: dict[SplitName, list[int]] = {}
-    for row in range(len(sheet)):
-        split = split_named(splits[row])
-        if split is None:
-            raise UserError(f"{sheet.where(splits, splits[row])} is not train, validation or test.")
-        rows.setdefault(split, []).append(row)
-    return {split: listing.take(chosen) for split, chosen in rows.items()}
+    return {split: listing.take(rows.tolist()) for split, rows in rows_by_split(sheet, splits).items()}
 
 
 def _photo_columns(sheet: Sheet, columns: list[Column], request: Request) -> list[Column]:
     names = request.spec.picture_names
     if len(names) > 1 or (names and (not request.known or sheet.find(names[0]))):
         return [sheet.column(name, ("data", "inputs", name)) for name in names]
-    return [max(columns, key=lambda column: sum(map(_names_photo, column.texts[:PREVIEW_ROWS])))]
+    return [_likeliest_paths(columns)]
+
+
+def _likeliest_paths(columns: list[Column]) -> Column:
+    return max(columns, key=lambda column: sum(map(_names_photo, column.texts[:PREVIEW_ROWS])))
 
 
 def _further_columns(cells: Cells, request: Request, taken: list[Column], labels: list[Column]) -> CellColumns:
@@ -97,47 +123,19 @@ def _names_photo(cell: str) -> bool:
     return named_like_photo(cell) and "://" not in cell
 
 
-def _names_splits(column: Column, request: Request) -> bool:
-    named = loose(column.name) in ("split", "set", "subset", "dataset", "partition")
-    return named and column.name not in request.spec.target_names and any(map(split_named, column.texts))
-
-
-def _root(path: Path, names: Sequence[str]) -> Path | None:
-    """The folder that the paths start from: the list's own, else the one beside it that holds the most of them."""
-    beside = sorted(contents(path.parent)[0], key=lambda name: name != path.stem)
-    probed = [name.replace("\\", "/") for name in names[:20]]
-
-    def found(folder: Path) -> int:
-        return sum(os.path.isfile(folder / name) for name in probed)  # noqa: PTH113  Path's raises on long names.
-
-    if found(path.parent):
-        return path.parent
-    counts = {path.parent / name: found(path.parent / name) for name in beside}
-    best = [folder for folder, count in counts.items() if count and count == max(counts.values())]
-    if len(best) > 1 and best[0].name != path.stem:
-        raise UserError(f"{path} may mean the photos in {best[0]} or in {best[1]}. Start each path with its folder.")
-    return best[0] if best else None
-
-
 def _paths(sheet: Sheet, files: Column) -> PathIndex:
     if "" in files.texts:
         raise UserError(
             f"{sheet.path}: no photo is named on {sheet.line_list(files.rows_with(lambda text: not text))}."
         )
-    root = _root(sheet.path, files.texts)
+    finder = Finder()
+    root = finder.root(sheet.path, files.texts)
     if root is None:
         raise UserError(
             f"{sheet.where(files, files[0])} is not there. Paths start from the list's folder, or a folder inside it."
         )
-    return PathIndex(root, (_as_stored(root, files[row].replace("\\", "/")) for row in range(len(sheet))))
-
-
-def _as_stored(root: Path, name: str) -> str:
-    """Files that came from macOS keep their accents as separate characters."""
-    if name.isascii():
-        return name
-    forms = [os.fsdecode(unicodedata.normalize(form, name).encode()) for form in ("NFC", "NFD")]
-    return next((form for form in forms if os.path.lexists(root / form)), forms[0])
+    stored = [finder.stored(root, name) or name.replace("\\", "/") for name in files.texts]
+    return PathIndex(root, map(stored.__getitem__, files.codes.tolist()))
 
 
 def _warn_of_repeats(sheet: Sheet, files: Column) -> None:
@@ -180,7 +178,7 @@ def _flag_columns(sheet: Sheet, columns: list[Column]) -> TargetColumn:
         raise UserError(f"{sheet.path} lists photos, but no labels. Add a column of them.")
     flags = {column.name: column.map(category) for column in columns}
     if not all(set(column.texts) <= set(_FLAGS) for column in flags.values()):
-        names = some(map(quoted, flags), 30)
+        names = every(list(flags))
         raise UserError(f"Set data.target to the column of {sheet.path} with the labels: one of {names}.", TARGET_KEY)
     order = tuple(sorted(flags))
     values = [np.array([_FLAGS[text] for text in flags[name].texts], np.float32)[flags[name].codes] for name in order]

@@ -51,6 +51,13 @@ class PhotoSamples(Samples):
         sample: Array = self._cache[index]
         return sample
 
+    def check(self, index: int) -> None:
+        """Raises `BadPhoto`. One that will not be kept is not brought to its full size."""
+        if index < len(self._cache):
+            self.read(index)
+        else:
+            decode(self.paths[index], self.rule.model_copy(update={"height": 8, "width": 8}))
+
     def load(self, index: int) -> Array:
         try:
             return self.read(index)

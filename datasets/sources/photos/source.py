@@ -73,7 +73,7 @@ class PhotoList(_Photos, type="photo_list"):
     """A table with a column of paths."""
 
     noun = "a list of photos"
-    keys = (*_Photos.keys, "target", "inputs", "ignore", "decimal_mark", "date_order")
+    keys = (*_Photos.keys, "target", "inputs", "ignore", "decimal_mark", "date_order", "encoding", "split_by")
 
     @classmethod
     def recognises(cls, path: Path, start: bytes | None, request: Request) -> bool:

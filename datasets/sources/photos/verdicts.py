@@ -29,6 +29,8 @@ class Verdict(Spec):
     """Of the sound files' bytes, in order."""
     faults: dict[int, str]
     """Why each bad file is bad, by its place."""
+    keys: str
+    """The first 8 bytes of each file's digest, in hexadecimal."""
 
 
 def check(samples: PhotoSamples) -> Verdict:
@@ -58,21 +60,22 @@ def _identity(samples: PhotoSamples) -> str:
 def _examine(samples: PhotoSamples, index: int) -> bytes | str:
     """A sound file's digest, or why the file is bad."""
     try:
-        samples.read(index)
+        samples.check(index)
         return hashlib.sha256(Path(samples.paths[index]).read_bytes()).digest()
     except (BadPhoto, OSError) as error:
         return str(error)
 
 
 def _decode_all(samples: PhotoSamples) -> Verdict:
-    state, faults = hashlib.sha256(), {}
+    state, faults, keys = hashlib.sha256(), {}, bytearray()
     count, last_notice = len(samples.paths), time.monotonic()
     for index, outcome in enumerate(map_in_threads(partial(_examine, samples), range(count))):
         if isinstance(outcome, str):
             faults[index] = outcome
         else:
             state.update(outcome)
+        keys += bytes(8) if isinstance(outcome, str) else outcome[:8]
         if time.monotonic() - last_notice > _SECONDS_BETWEEN_NOTICES:
             logger.info("Checked %s of %s photos.", f"{index + 1:,}", f"{count:,}")
             last_notice = time.monotonic()
-    return Verdict(digest=state.hexdigest(), faults=faults)
+    return Verdict(digest=state.hexdigest(), faults=faults, keys=keys.hex())

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from singa.datasets.examples import TargetColumn, Wanted
+from singa.datasets.keys import key_of_bytes
 from singa.datasets.sources.base import Request
 from singa.datasets.sources.records.index import SHAPE_KEY, RecordColumn, given_shape, sample_shape, settled_shape
 from singa.datasets.targets.tasks import read_array
@@ -54,6 +55,7 @@ class BinaryColumn(RecordColumn):
             if request.needs_targets:
                 self._note_answer(message, offset)
             digest.update(value)
+            self.sample_keys.append(key_of_bytes(message.values.tobytes()))
             self.offsets.append(offset)
             self.lengths.append(len(value))
         self.checksum = digest.hexdigest()

@@ -31,7 +31,7 @@ class RecordColumn(SampleColumn):
 
     def __init__(self, path: Path) -> None:
         self.path, self.target = path, None
-        self.offsets, self.lengths = array("q"), array("q")
+        self.offsets, self.lengths, self.sample_keys = array("q"), array("q"), array("Q")
         self.low, self.high = math.inf, -math.inf
         # The file stays open, so a run goes on with the same records if another file takes its name.
         self.file = path.open("rb")
@@ -43,6 +43,9 @@ class RecordColumn(SampleColumn):
 
     def digest(self) -> str:
         return self.checksum
+
+    def keys(self) -> Array:
+        return np.array(self.sample_keys, np.uint64)
 
     def value_range(self, rows: Array) -> tuple[float, float] | None:
         return (self.low, self.high) if self.dtype == "float32" else None

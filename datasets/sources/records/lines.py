@@ -16,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
+from singa.datasets.keys import keys_of_rows
 from singa.datasets.sources.base import Request
 from singa.datasets.sources.records.index import RESIDENT_BYTES, RecordColumn, settled_shape
 from singa.engine.arrays import Array
@@ -104,7 +105,17 @@ class LineColumn(RecordColumn):
         wants_bytes = known is None or known.stored_type == "uint8"
         self.dtype = "uint8" if self._are_bytes and wants_bytes and len(self.shape) == 3 else "float32"
         if request.needs_targets and self._has_label:
-            self.target = self.labelled(labels, request)
+            if request.spec.task == "auto" and not request.wanted().outputs and len(self.shape) == 1:
+                self._require_label_first(*labels.T)
+            self.target = self.labelled(labels[:, 0], request)
+
+    def _require_label_first(self, first: Array, last: Array) -> None:
+        if (first % 1).any() and not (last % 1).any() and 2 <= len(np.unique(last)) <= min(20, len(last) / 5):
+            raise UserError(
+                f"{self.path} has no header, so its first column is the target, but its last looks like the classes. "
+                "Add a first row that names the columns. If the first is the target, set data.task to regression.",
+                ("data", "task"),
+            )
 
     def where(self, index: int) -> str:
         return f"{self.path}:{self._line_numbers[index]}"
@@ -132,7 +143,8 @@ class LineColumn(RecordColumn):
                 raise UserError(f"{where} holds a NaN, an infinity or a number too large for float32. Replace it.")
             self._are_bytes &= self.low >= 0 and self.high <= 255 and bool((np.rint(values) == values).all())
             digest.update(rows.tobytes())
-            labels.append(rows[:, 0].copy())
+            self.sample_keys.frombytes(keys_of_rows(values).tobytes())
+            labels.append(rows[:, [0, -1]])
             if self._kept is not None:
                 self._kept.append(values.astype(np.uint8) if self._are_bytes else values)
                 kept_bytes += self._kept[-1].nbytes

@@ -17,12 +17,12 @@ from singa.engine.devices.cpu.layouts import FILTER_SLACK_BYTES, filter_layout, 
 from singa.engine.devices.cpu.library import Launches, Library, load_library
 from singa.engine.devices.cpu.lowering import LOWERINGS, TAKE_16_BIT_FLOATS, Target
 from singa.engine.devices.cpu.passes import finish_products, normalize_again, update_filters_early
-from singa.engine.devices.storage import available_host_bytes, decode, encode, storage_type
+from singa.engine.devices.storage import decode, encode, storage_type
 from singa.engine.errors import UserError
 from singa.engine.graph.core import Graph, Node, Value
 from singa.engine.graph.fusion import for_kernels
 from singa.engine.graph.pooled_norm import fuse_pooled_norms
-from singa.engine.home import thread_count
+from singa.engine.home import available_host_bytes, thread_count
 
 
 class CpuDevice(Device):

@@ -16,9 +16,9 @@ from singa.engine.devices.gpu.device import BoundArgument, GpuDevice
 from singa.engine.devices.gpu.passes import FUSIONS
 from singa.engine.devices.gpu.recipe import Hardware
 from singa.engine.devices.gpu.source import THREADS, Kernel
-from singa.engine.devices.storage import available_host_bytes
 from singa.engine.errors import RunError, UserError, import_extra
 from singa.engine.graph.core import Node, Value
+from singa.engine.home import available_host_bytes
 
 CPU_HARDWARE = Hardware(resident_groups=64, is_gpu=False)
 SELF_CACHING_PLATFORMS = ("Portable Computing Language",)

@@ -11,11 +11,12 @@ from singa.engine.arrays import Array
 from singa.engine.devices.base import Buffer, Device, DeviceOptions, DeviceReport, Launch, SelfLowering
 from singa.engine.devices.reference import elementwise, feeding, masks, shapes, windows  # noqa: F401
 from singa.engine.devices.reference.registry import KERNELS
-from singa.engine.devices.storage import available_host_bytes, decode, encode, storage_type
+from singa.engine.devices.storage import decode, encode, storage_type
 from singa.engine.errors import UserError
 from singa.engine.graph.composite import decompose
 from singa.engine.graph.core import Graph, Node, Value
 from singa.engine.graph.schedule import prune
+from singa.engine.home import available_host_bytes
 
 
 class ReferenceDevice(Device):

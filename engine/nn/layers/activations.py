@@ -1,7 +1,7 @@
 """Activations. Each is a formula; its gradient and its kernels on every device follow from that."""
 
 import math
-from typing import Literal
+from typing import ClassVar, Literal
 
 from singa.engine.errors import UserError
 from singa.engine.graph import expression as maths
@@ -10,12 +10,14 @@ from singa.engine.graph.expression import Expression, operand, operands_of, wher
 from singa.engine.graph.maths import softmax
 from singa.engine.graph.ops.elementwise import elementwise
 from singa.engine.nn.initializers import Constant
-from singa.engine.nn.layers.base import Layer
+from singa.engine.nn.layers.base import Layer, OutputRange
 from singa.engine.nn.layers.scope import Scope
 
 
 class Activation(Layer):
     """A layer that applies one formula to every element."""
+
+    output_range: ClassVar[OutputRange] = "fixed"
 
     def formula(self, x: Expression) -> Expression:
         raise NotImplementedError
@@ -29,12 +31,16 @@ class Activation(Layer):
 class Relu(Activation, type="relu"):
     """max(x, 0)."""
 
+    output_range = "signed"
+
     def formula(self, x: Expression) -> Expression:
         return maths.maximum(x, 0)
 
 
 class LeakyRelu(Activation, type="leaky_relu"):
     """x above 0, and slope · x below."""
+
+    output_range = "signed"
 
     slope: float = 0.01
     """The slope below 0."""
@@ -82,6 +88,8 @@ class Silu(Activation, type="silu"):
 class Sigmoid(Activation, type="sigmoid"):
     """1 / (1 + exp(−x))."""
 
+    output_range = "chances"
+
     def formula(self, x: Expression) -> Expression:
         return maths.sigmoid(x)
 
@@ -120,6 +128,8 @@ class ScaledTanh(Activation, type="scaled_tanh"):
 class Softplus(Activation, type="softplus"):
     """log(1 + exp(x))."""
 
+    output_range = "signed"
+
     def formula(self, x: Expression) -> Expression:
         return maths.softplus(x)
 
@@ -134,6 +144,8 @@ class Softsign(Activation, type="softsign"):
 class Scale(Activation, type="scale"):
     """Multiplies by a constant."""
 
+    output_range = "any"
+
     factor: float = 1
     """The constant."""
 
@@ -143,6 +155,8 @@ class Scale(Activation, type="scale"):
 
 class Prelu(Layer, type="prelu"):
     """A leaky ReLU that learns its slope."""
+
+    output_range = "signed"
 
     per_channel: bool = False
     """Learn a slope for each channel, instead of one for all."""
@@ -156,6 +170,8 @@ class Prelu(Layer, type="prelu"):
 
 class Softmax(Layer, type="softmax"):
     """Turns the channels into probabilities. `softmax_cross_entropy` has its own, and needs none before it."""
+
+    output_range = "chances"
 
     def build(self, scope: Scope, source: Value) -> Value:
         return softmax(source)

@@ -1,7 +1,7 @@
 """What a layer is, and the keys that several layers share."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 DATA_NAME = "input"
 """How `inputs` refers to the data."""
 
+OutputRange = Literal["any", "signed", "fixed", "chances"]
 Sides = Count | tuple[Count, Count]
 Margins = Whole | tuple[Whole, Whole]
 
@@ -30,6 +31,10 @@ def _check_name(name: str) -> str:
 
 class Layer(Part, kind="layer"):
     """A stage of the net. It reads the layer before it unless it names `inputs`."""
+
+    output_range: ClassVar[OutputRange] = "any"
+    """As a net's last layer: whether its outputs keep their meaning under any scaling and shift, under scaling alone,
+    or only as they are. Chances are fixed, and are what a loss on logits computes itself."""
 
     name: Annotated[str, AfterValidator(_check_name)] | None = None
     """Names its weights in snapshots. The default is the type and a number, such as `conv2`."""

@@ -51,6 +51,7 @@ def convert_inputs(wiring: Wiring, folder: Path) -> Inputs:
     keys = {
         "source": written_path(store, "path", folder),
         "validation": _validation(wiring, store, folder),
+        "test": "none",
         "shape": declared,
         "batch_size": _batch_size(store),
         "shuffle": False,

@@ -3,7 +3,7 @@
 from singa.datasets.sources.base import Request
 from singa.datasets.sources.choice import job_source
 from singa.datasets.spec import DataSpec
-from singa.engine.text import counted, quoted, some
+from singa.engine.text import counted, every
 from singa_cli.actions.init.draft import Draft
 from singa_cli.actions.init.nets import use_convolutions, use_dense_layers
 from singa_cli.actions.init.photos import use_photos
@@ -21,9 +21,15 @@ def draft_for(spec: DataSpec) -> Draft:
     for target in survey.targets:
         target.require_job_task(spec)
     draft.notes += [guess[1]] if guess else []
+    if survey.give_aways:
+        draft.notes.append(
+            f"Left out {every(survey.give_aways)}: alone, such a column gives the answer away. "
+            "If it will be known when predicting, take it out of `ignore`."
+        )
+        spec = spec.model_copy(update={"ignore": [*spec.ignore, *survey.give_aways]})
     draft.keep_settings(spec)
     if survey.columns:
-        names = some(map(quoted, survey.columns), 12)
+        names = every(survey.columns)
         draft.notes.append(f"It learns from {counted(len(survey.columns), 'column')}: {names}.")
         if spec.task == "auto" and len(survey.targets) == 1:
             draft.set("task", survey.targets[0].task)

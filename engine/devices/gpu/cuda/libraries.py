@@ -102,6 +102,8 @@ def load_libraries() -> Versions:
 
 def _preload_toolkit(major: int) -> None:
     """Left to itself, CuPy takes the newest that it finds, which the driver may not run."""
+    with suppress(OSError):  # NVRTC 13.0 does not look beside itself for these.
+        load_from_wheel(f"libnvrtc-builtins.so.{major}.*")
     for name in (f"libnvrtc.so.{major}", f"libcudart.so.{major}"):
         with suppress(OSError):  # On Windows, and under CUDA_PATH, CuPy finds them.
             load_from_wheel(name) or ctypes.CDLL(name)

@@ -1,0 +1,77 @@
+"""Settling a new run's split rule, from its job, its data, and the run whose weights it starts from."""
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+
+from singa.datasets.examples import CellColumns, Examples, digest
+from singa.datasets.spec import DataSpec
+from singa.datasets.splits import ByContent, ByTime, Shares, SplitRule
+from singa.datasets.splits.base import REMEMBERED_SAMPLES, TRAIN
+from singa.datasets.splits.by_content import SPLIT_BY
+from singa.datasets.splits.by_time import series_column
+from singa.engine.text import quoted
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class EarlierSplit:
+    rule: SplitRule
+    fingerprint: str = ""
+    has_same_source: bool = False
+
+
+def settled_rule(spec: DataSpec, examples: Examples, shares: Shares, earlier: EarlierSplit | None) -> SplitRule:
+    rule = (earlier and _inherited(earlier, spec, examples, shares)) or _fresh(spec, examples, shares)
+    if isinstance(rule, ByTime) and any(shares) and spec.split_by == "auto":
+        message = "The rows are a series along %s, so the latest are held out. data.split_by=none would draw them."
+        logger.info(message, quoted(rule.column))
+    marks = np.unique(rule.marks(examples)[rule.divide(examples, shares).splits == TRAIN])[:REMEMBERED_SAMPLES]
+    before = earlier.rule.learned[: 7 * REMEMBERED_SAMPLES] if earlier else []
+    return rule.model_copy(update={"learned": list(dict.fromkeys([*marks.tolist(), *before]))})
+
+
+def _fresh(spec: DataSpec, examples: Examples, shares: Shares) -> SplitRule:
+    content, cells, name = SplitRule.content_fields(examples), examples.cells, spec.split_column
+    if name is None or cells is None:
+        series = series_column(examples) if spec.split_by == "auto" and any(shares) else None
+        rule = ByTime(column=series, **content) if series else ByContent(seed=spec.split_seed, **content)
+    elif cells.kind(column := cells.sheet.column(name, SPLIT_BY)) == "date":
+        rule = ByTime(column=column.name, **content)
+    else:
+        rule = ByContent(seed=spec.split_seed, group=column.name, **content)
+    return rule.fitted(examples, shares)
+
+
+def _inherited(earlier: EarlierSplit, spec: DataSpec, examples: Examples, shares: Shares) -> SplitRule | None:
+    """`None` where the earlier run had other data, and no cuts that would serve."""
+    rule, cells = earlier.rule, examples.cells
+    sheets = [one.cells.sheet for one in examples.inputs if isinstance(one, CellColumns)] + (
+        [cells.sheet] if cells else []
+    )
+    if not all(any(sheet.find(name) for sheet in sheets) for name in rule.column_names):
+        return None
+    if rule.is_format_1 and digest([examples.digest]) == earlier.fingerprint:
+        return _told(rule, shares, lacks=bool(shares.test))
+    is_related = earlier.has_same_source or rule.knows(examples)
+    if isinstance(rule, ByTime) and is_related:
+        return _told(rule.continued(examples, shares), shares, lacks=False)
+    if isinstance(rule, ByContent):
+        held = [any(below for below, _ in rule.cuts.values()), any(start < 1 for _, start in rule.cuts.values())]
+        lacks = any(share and not holds for share, holds in zip(shares[::-1], held, strict=True))
+        if is_related or not (lacks or spec.split_column not in (None, rule.group)):
+            return _told(rule.continued(examples, shares if rule.cuts else Shares(0, 0)), shares, lacks)
+    return _told(_fresh(spec, examples, Shares(0, 0)), shares, lacks=True) if is_related else None
+
+
+def _told(rule: SplitRule, shares: Shares, lacks: bool) -> SplitRule:
+    if lacks and any(shares):
+        logger.warning(
+            "The weights may have learned from samples that this job would hold out, so those stay training data. "
+            "For figures on new samples, give data.test a source of its own."
+        )
+    elif any(shares):
+        logger.info("The split is that of the run whose weights these are, so nothing that they learned is scored.")
+    return rule

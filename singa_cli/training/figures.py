@@ -1,0 +1,49 @@
+"""A split's figures as they are told: with their intervals, and beside the trivial answer's."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from singa.datasets.pipeline.split import Split
+from singa.engine.nn.intervals import Interval, Sampling
+from singa.engine.trainer.evaluation import Evaluation
+from singa.engine.trainer.heads import LOSS
+from singa_cli.training.findings import JudgedTarget
+
+
+class Figures(BaseModel):
+    model_config = ConfigDict(defer_build=True, ser_json_inf_nan="constants")
+
+    step: int
+    """Of the snapshot that was measured."""
+    samples: int
+    independent_samples: int
+    """Copies, a group's rows, and neighbouring days each count as one."""
+    metrics: dict[str, float]
+    intervals: dict[str, Interval]
+    """95%. A metric of a plug-in's may have none."""
+    baseline: dict[str, float]
+
+
+def figures_of(
+    step: int, split: Split, evaluation: Evaluation, trivial: Evaluation, judged: Sequence[JudgedTarget]
+) -> Figures:
+    clusters = np.arange(len(split)) if split.clusters is None else split.clusters
+    whole = Sampling(clusters)
+    intervals = {LOSS: whole.mean(np.sum(evaluation.losses, axis=0))}
+    for one in judged:
+        sampling = Sampling(clusters[one.indices], one.findings.mistakes)
+        if one.head.prefix:
+            intervals[one.head.prefix + LOSS] = sampling.mean(one.losses * (len(one.indices) / len(split)))
+        for metric in one.head.metrics:
+            if interval := metric.interval(one.metrics[metric.label], one.findings, sampling):
+                intervals[one.head.prefix + metric.label] = interval
+    return Figures(
+        step=step,
+        samples=len(split),
+        independent_samples=whole.independent,
+        metrics=evaluation.metrics,
+        intervals=intervals,
+        baseline=trivial.metrics,
+    )
