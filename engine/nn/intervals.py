@@ -53,10 +53,11 @@ class Sampling:
         mean, error = float(values.mean()), math.sqrt(self._variance(values))
         if not error > 0:
             return mean, mean
-        totals, scores, is_positive = np.bincount(self._clusters, values), [], values.min() >= 0
+        totals, is_positive = np.bincount(self._clusters, values), values.min() >= 0
+        scores: list[float] = []
         for times in self._draws(self.independent):
-            count = times @ self._sizes
-            drawn = times @ totals / count
+            count = float(times @ self._sizes)
+            drawn = float(times @ totals / count)
             if spread := math.sqrt(times @ (totals - drawn * self._sizes) ** 2) / count:
                 scores.append((drawn * math.log(drawn / mean) if is_positive else drawn - mean) / spread)
         above, below = np.percentile(scores or [0], [TAIL, 100 - TAIL])
