@@ -40,6 +40,8 @@ class Preprocessing(Spec):
     """How the training table wrote numbers and dates."""
     split: SplitRule | None = None
     """`None` for a public set that is split as it was published."""
+    inherited_split: SplitRule | None = None
+    """That of the run whose weights this one started from, if it had other samples."""
     skips_last_layer: bool = False
     """The net ends in a softmax or sigmoid that its loss and its scores apply themselves."""
 

@@ -87,13 +87,14 @@ def open_dataset(
     splits = {name: whole.part(name, own) for name, own in rows.items() if len(own)}
     if not known:
         usual = [target.with_usual(splits["train"].targets[target.name]) for target in data.targets]
-        data = data.model_copy(update={"split": rule, "targets": usual})
+        inherited = _of_other_data(earlier.split.rule, examples) if earlier and earlier.split else None
+        data = data.model_copy(update={"split": rule, "targets": usual, "inherited_split": inherited})
     used, seen = [examples], _Seen(rule if source.is_users else None, examples)
     for name in _HELD_OUT:
         with _blaming(name):
             if apart := _given(name, found, Request(spec, data, progress=progress)):
                 used.append(apart)
-                splits |= seen.without(_split(name, apart, data), apart)
+                splits |= seen.without(_split(name, apart, data), apart, data.inherited_split)
             elif name not in splits and getattr(spec, f"{name}_share") and not (known or earlier):
                 problem = f"The {counted(len(examples), 'sample')} cannot spare any for {name}"
                 raise UserError(
@@ -110,10 +111,12 @@ class _Seen:
         self._rule = rule if rule and not rule.is_format_1 and rule.copies is None else None
         self._parts = [examples]
 
-    def without(self, split: Split, examples: Examples) -> dict[str, Split]:
-        """The split under its name, less those samples. Its own are seen from then on."""
+    def without(self, split: Split, examples: Examples, inherited: SplitRule | None) -> dict[str, Split]:
+        """The split under its name, less those samples and the weights' own. Its own are seen from then on."""
+        was_seen = _seen_by_weights(split.name, examples, inherited)
         if self._rule is None:
-            return {split.name: split}
+            kept = split.part(split.name, np.flatnonzero(~was_seen)) if was_seen.any() else split
+            return {split.name: kept} if len(kept) else {}
         keys = self._rule.first_keys(examples)
         is_shared = np.isin(keys, np.concatenate([self._rule.first_keys(part) for part in self._parts]))
         self._parts.append(examples)
@@ -127,8 +130,28 @@ class _Seen:
                 examples.where(int(is_shared.argmax())),
                 " or ".join(("training", "validation")[: len(self._parts) - 1]),
             )
-        kept = replace(split, clusters=keys).part(split.name, np.flatnonzero(~is_shared))
+        kept = replace(split, clusters=keys).part(split.name, np.flatnonzero(~(is_shared | was_seen)))
         return {split.name: kept} if len(kept) else {}
+
+
+def _of_other_data(rule: SplitRule, examples: Examples) -> SplitRule | None:
+    """The weights' rule, with the marks of those of their samples that this job does not train on. It may have none."""
+    others = np.array(rule.learned, np.uint64)
+    with suppress(UserError):
+        others = np.setdiff1d(others, rule.marks(examples))
+    return rule.model_copy(update={"learned": others.tolist()}) if len(others) else None
+
+
+def _seen_by_weights(name: str, examples: Examples, rule: SplitRule | None) -> Array:
+    """A mask of the samples that the weights' run would not have held out, if it had this data."""
+    with suppress(UserError):  # The source may lack a column that only that split reads.
+        if rule and rule.copies is None and rule.knows(examples):
+            splits = rule.divide(examples, Shares(USUAL_SHARE, USUAL_SHARE)).splits
+            was_seen = splits != TEST if name == "test" else splits == TRAIN
+            message = "The weights have learned from the %s data, so only the %s samples that their run held out count."
+            logger.warning(message, name, f"{np.count_nonzero(~was_seen):,}")
+            return np.asarray(was_seen)
+    return np.zeros(len(examples), bool)
 
 
 def open_for_evaluation(source: str, spec: DataSpec, known: Preprocessing, progress: Progress | None = None) -> Split:

@@ -54,6 +54,12 @@ class Table(Source, type="table"):
         )
         if splits is None:
             return {"train": _examples(inputs, targets)}
+        if not known:
+            logger.info(
+                "%s: column %s decides the split. To learn from it, name it in data.inputs.",
+                sheet.path,
+                quoted(splits.name),
+            )
         parts = rows_by_split(sheet, splits).items()
         return {split: _examples(inputs.take(rows), [one.take(rows) for one in targets]) for split, rows in parts}
 

@@ -14,6 +14,8 @@ from singa.engine.parts import Part, Whole
 TRAIN, VALIDATION, TEST = range(3)
 REMEMBERED_SAMPLES = 32
 _COMMON_REPEATS, _COMMON_DISAGREEMENT, _MANY_ALIKE = 0.25, 0.1, 10
+_NO_CHANCE = 50
+"""With so many possible samples for each that there is, equal ones are copies, whatever their targets."""
 
 
 class Shares(NamedTuple):
@@ -94,9 +96,11 @@ class SplitRule(Part, kind="split_rule"):
         _, groups, sizes = np.unique(first, return_inverse=True, return_counts=True)
         if sizes[sizes > 1].sum() < _COMMON_REPEATS * len(first):
             return None
+        if (variety := self._inputs(examples)[0].variety()) > _NO_CHANCE * len(sizes) and sizes.max() < len(first) / 20:
+            return None
         targets = combined(*(one.keys() for one in examples.targets))
         answers = np.bincount(groups[np.unique(combined(first, targets), return_index=True)[1]])
-        are_few = len(first) >= _MANY_ALIKE * len(sizes) and self._inputs(examples)[0].variety() <= len(first)
+        are_few = len(first) >= _MANY_ALIKE * len(sizes) and variety <= len(first)
         if not are_few and (answers[sizes > 1] > 1).mean() < _COMMON_DISAGREEMENT:
             return None
         repeats = np.unique(self._whole_keys(examples), return_counts=True)[1]

@@ -11,9 +11,12 @@ from singa.datasets.splits import ByContent, ByTime, Shares, SplitRule
 from singa.datasets.splits.base import REMEMBERED_SAMPLES, TRAIN
 from singa.datasets.splits.by_content import SPLIT_BY
 from singa.datasets.splits.by_time import series_column
+from singa.engine.errors import UserError
 from singa.engine.text import quoted
 
 logger = logging.getLogger(__name__)
+
+_FLATTERY = "the figures will flatter the net."
 
 
 @dataclass(frozen=True)
@@ -53,25 +56,46 @@ def _inherited(earlier: EarlierSplit, spec: DataSpec, examples: Examples, shares
     )
     if not all(any(sheet.find(name) for sheet in sheets) for name in rule.column_names):
         return None
-    if rule.is_format_1 and digest([examples.digest]) == earlier.fingerprint:
+    is_known = rule.knows(examples) or (rule.is_format_1 and digest([examples.digest]) == earlier.fingerprint)
+    # Format 1 kept no marks, but its weights fit no table other than one with their own columns.
+    is_related = (
+        is_known or earlier.has_same_source or (rule.is_format_1 and isinstance(examples.inputs[0], CellColumns))
+    )
+    own_column = rule.column if isinstance(rule, ByTime) else getattr(rule, "group", None)
+    if (
+        is_related
+        and cells
+        and spec.split_column
+        and cells.sheet.column(spec.split_column, SPLIT_BY).name != own_column
+    ):
+        raise UserError(
+            "The weights have learned from this data under another split, so every group may be known to them. "
+            "Remove `split_by`, or train without net.weights.",
+            SPLIT_BY,
+        )
+    if rule.is_format_1 and is_known:
         return _told(rule, shares, lacks=bool(shares.test))
-    is_related = earlier.has_same_source or rule.knows(examples)
     if isinstance(rule, ByTime) and is_related:
         return _told(rule.continued(examples, shares), shares, lacks=False)
     if isinstance(rule, ByContent):
         held = [any(below for below, _ in rule.cuts.values()), any(start < 1 for _, start in rule.cuts.values())]
         lacks = any(share and not holds for share, holds in zip(shares[::-1], held, strict=True))
         if is_related or not (lacks or spec.split_column not in (None, rule.group)):
-            return _told(rule.continued(examples, shares if rule.cuts else Shares(0, 0)), shares, lacks)
+            return _told(rule.continued(examples, shares if rule.cuts else Shares(0, 0)), shares, lacks, is_known)
+    if not is_related and not rule.learned and any(shares):
+        logger.warning("The weights do not say which samples they learned from. If any are here, %s", _FLATTERY)
     return _told(_fresh(spec, examples, Shares(0, 0)), shares, lacks=True) if is_related else None
 
 
-def _told(rule: SplitRule, shares: Shares, lacks: bool) -> SplitRule:
+def _told(rule: SplitRule, shares: Shares, lacks: bool, is_known: bool = True) -> SplitRule:
     if lacks and any(shares):
         logger.warning(
             "The weights may have learned from samples that this job would hold out, so those stay training data. "
             "For figures on new samples, give data.test a source of its own."
         )
+    elif any(shares) and not is_known:
+        message = "No sample that the weights learned from was found here. If some are, rounded or saved anew, %s"
+        logger.info(message, _FLATTERY)
     elif any(shares):
         logger.info("The split is that of the run whose weights these are, so nothing that they learned is scored.")
     return rule

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
+from singa.datasets.sources.base import TABLE_ENDINGS
+from singa.datasets.sources.choice import PICTURE_ENDINGS
 from singa.engine.devices.reference import ReferenceDevice
 from singa.engine.errors import UserError, import_extra
 from singa.engine.files import replacing
@@ -14,6 +16,7 @@ from singa.engine.formats.tensors import to_safetensors
 from singa.engine.parts import describe
 from singa.engine.trainer.predictor import Inference, InferencePlan, Predictor
 from singa_cli import __version__
+from singa_cli.job.files import JOB_ENDINGS
 from singa_cli.store.outputs import prepare_output
 from singa_cli.store.weights import EXPORTED_KEY
 from singa_cli.training.trained_net import TrainedNet, require_weights
@@ -42,6 +45,8 @@ def export(snapshot: Path, output: Path, format_name: str | None = None) -> Expo
     files = snapshot_files(output) if format_name == "singa" and output.name else [output]
     for path in files:
         prepare_output(path, trained.own_files())
+        if path.exists() and path.suffix.lower() in (*JOB_ENDINGS, *PICTURE_ENDINGS, *TABLE_ENDINGS, ".npz"):
+            raise UserError(f"{path} is a job or data by its name, and must not be overwritten. Choose another name.")
     job = trained.job
     inference = Inference(trained.setup, job.evaluation, 1)
     require_weights(trained.path, trained.weights, inference.net.parameters)

@@ -34,7 +34,7 @@ def figures_of(
     intervals = {LOSS: whole.mean(np.sum(evaluation.losses, axis=0))}
     for one in judged:
         sampling = Sampling(clusters[one.indices], one.findings.mistakes)
-        if one.head.prefix:
+        if one.head.prefix and sampling.independent > 1:
             intervals[one.head.prefix + LOSS] = sampling.mean(one.losses * (len(one.indices) / len(split)))
         for metric in one.head.metrics:
             if interval := metric.interval(one.metrics[metric.label], one.findings, sampling):

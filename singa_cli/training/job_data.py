@@ -39,6 +39,8 @@ def open_job_data(
     data = for_last_layer(job, dataset.preprocessing, earlier.targets if earlier else ())
     if weights and not (earlier and earlier.inputs) and job.data.normalize == "auto":
         data = _for_bare_weights(job, weights, replace(dataset, preprocessing=data), device)
+    if weights and earlier is None and data.split and len(dataset.splits) > 1:
+        logger.info("If %s was trained on some of these samples, the figures will flatter it.", weights.location)
     return replace(dataset, preprocessing=data)
 
 

@@ -24,7 +24,9 @@ def interval_text(label: str, interval: tuple[float, float]) -> str:
 def samples_text(split: str, samples: int, independent: int) -> str:
     """What the figures rest on."""
     text = counted(samples, "sample" if split == "all" else f"{split} sample")
-    text += f", as good as {independent:,} independent ones" * (independent < FEWEST_TELLING_SAMPLES <= samples)
+    text += f", as good as {counted(independent, 'independent one')}" * (
+        independent < FEWEST_TELLING_SAMPLES <= samples
+    )
     return text + ": too few to say how good the net is" * (independent < FEWEST_TELLING_SAMPLES)
 
 

@@ -197,3 +197,33 @@ def test_the_cuts_of_a_series_move_on_with_it():
 def test_mistakes(settings, words):
     with pytest.raises(UserError, match=words):
         opened(noise(30), **settings)
+
+
+def test_copies_stay_together_though_some_have_another_label():
+    rows = noise(200)
+    slips = [row[:-1] + "ab"[row[-1] == "a"] for row in rows[::6]]
+    parts = opened(rows * 2 + rows[::2] + slips)[1]
+    train, validation, test = ({row[:-2] for row in parts[name]} for name in ("train", "validation", "test"))
+    assert test and not train & (validation | test)
+
+
+def test_a_given_test_source_scores_only_what_the_weights_had_held_out(caplog):
+    first, parts = opened(noise(200))
+    Path("old.csv").write_text("u,v,y\n" + "\n".join(noise(200)))
+    rule = EarlierSplit(first.preprocessing.split)
+    Path("new.csv").write_text("u,v,y\n" + "\n".join(noise(100, 1)))
+    dataset = open_dataset(DataSpec(source="new.csv", target="y", test="old.csv"), earlier=Inheritance(split=rule))
+    assert sorted(noise(200)[row] for row in dataset.test.rows) == sorted(parts["test"])
+    assert "have learned from the test data" in caplog.text
+
+
+def test_a_warm_start_refuses_other_groups_than_its_weights_had():
+    first, _ = opened(noise(100))
+    with pytest.raises(UserError, match="under another split"):
+        opened([f"{row},g{place % 20}" for place, row in enumerate(noise(100))], "u,v,y,g", first, split_by="g")
+
+
+def test_a_warm_start_promises_nothing_of_samples_that_it_does_not_know_again(caplog):
+    caplog.set_level(logging.INFO)
+    opened(noise(100, 1), earlier=opened(noise(100))[0])
+    assert "will flatter" in caplog.text and "nothing that they learned" not in caplog.text
