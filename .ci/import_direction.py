@@ -16,8 +16,8 @@ FORBIDDEN = {
 LEVELS = {
     "engine": "arrays errors text < files home parts randomness < memos < graph < nn devices < updater < cluster < "
     "trainer < formats",
-    "datasets": "keys prefetch resize_rule tables < samples < augment < spec < examples < inputs < targets < "
-    "splits < preprocessing < sources < pipeline",
+    "datasets": "keys prefetch resize_rule tables vocabularies < samples tokenizers < augment < spec < "
+    "examples < inputs < targets < splits < preprocessing < sources < pipeline",
     "singa_cli": "job selfcheck < store < training < ui < report < cluster < actions < commands api < main < __main__",
 }
 """Each folder's files and folders. One may import only from those before its own level."""

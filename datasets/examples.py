@@ -17,6 +17,7 @@ from singa.datasets.tables.cells import Cells
 from singa.datasets.tables.roles import CATEGORY, DATE, USABLE, Role, category
 from singa.datasets.tables.sheet import Column
 from singa.datasets.tables.sheet import digest as digest_of_cells
+from singa.datasets.tables.text import folded
 from singa.engine.arrays import Array, Shape
 from singa.engine.nn.ends import Task
 
@@ -89,6 +90,45 @@ class CellColumns(InputColumn):
 
     def take(self, rows: Array) -> Self:
         return replace(self, cells=self.cells.take(rows))
+
+
+class TokenColumn(InputColumn):
+    """Text for each sample, or tokens already."""
+
+    columns: Sequence[str] = ()
+    """The table columns that it is made of."""
+
+
+@dataclass(eq=False)
+class Texts(TokenColumn):
+    name: str
+    texts: Sequence[str]
+    columns: Sequence[str] = ()
+
+    def digest(self) -> str:
+        return hashlib.sha256(keys_of_texts(self.texts).tobytes()).hexdigest()
+
+    def keys(self) -> Array:
+        """Texts that differ only in letter case or spacing are copies."""
+        return keys_of_texts("".join(folded(text).split()) for text in self.texts)
+
+    def take(self, rows: Array) -> Self:
+        return replace(self, texts=[self.texts[row] for row in rows.tolist()])
+
+
+@dataclass(eq=False)
+class TokenRows(TokenColumn):
+    name: str
+    tokens: Array
+    """int32 (n, T), with any padding as −1 at the end."""
+    checksum: str
+
+    def digest(self) -> str:
+        return self.checksum
+
+    def keys(self) -> Array:
+        """They do not depend on the amount of padding."""
+        return keys_of_texts(row[row >= 0].tobytes().hex() for row in self.tokens)
 
 
 @dataclass(frozen=True)

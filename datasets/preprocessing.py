@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field
 
 from singa.datasets.examples import Examples, InputColumn, digest
-from singa.datasets.inputs import Input, Picture
+from singa.datasets.inputs import Input, Picture, Tokens
 from singa.datasets.samples import Samples
 from singa.datasets.spec import DataSpec
 from singa.datasets.splits import SplitRule
 from singa.datasets.splits.choice import EarlierSplit
 from singa.datasets.tables.cells import Notation
-from singa.datasets.targets import Classes, Target
+from singa.datasets.targets import Classes, NextTokens, Target
+from singa.datasets.vocabularies import Numbered
 from singa.engine.arrays import Array, Shape
 from singa.engine.errors import UserError
 from singa.engine.nn.ends import Batch
@@ -30,6 +31,19 @@ class Inheritance:
     split: EarlierSplit | None = None
 
 
+class Published(Spec):
+    """What a pretrained net is built from."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    config: dict[str, Any]
+    """Its config.json."""
+    pooling: Literal["mean", "max", "first", "last"] | None = None
+    """Set for a model without a head, whose output is an embedding."""
+    has_unit_length: bool = False
+    """Whether that embedding is divided by its length."""
+
+
 class Preprocessing(Spec):
     # A later release may add keys without a new snapshot format.
     model_config = ConfigDict(extra="ignore")
@@ -42,6 +56,7 @@ class Preprocessing(Spec):
     """`None` for a public set that is split as it was published."""
     inherited_split: SplitRule | None = None
     """That of the run whose weights this one started from, if it had other samples."""
+    published: Published | None = None
     skips_last_layer: bool = False
     """The net ends in a softmax or sigmoid that its loss and its scores apply themselves."""
 
@@ -49,6 +64,17 @@ class Preprocessing(Spec):
     def plain(cls, shape: Shape, classes: int) -> Self:
         """For timing a net on pictures in bytes."""
         return cls(inputs=[Picture.plain(shape)], targets=[Classes(name="y", outputs=tuple(map(str, range(classes))))])
+
+    @classmethod
+    def plain_tokens(cls, length: int, vocabulary: int, classes: int) -> Self:
+        """The same on tokens. Without classes, each next one is the target."""
+        tokens = Tokens.of(Numbered(count=vocabulary), length)
+        target = Classes(name="y", outputs=tuple(map(str, range(classes)))) if classes else next_tokens(tokens)
+        return cls(inputs=[tokens], targets=[target])
+
+    @property
+    def tokens(self) -> Tokens | None:
+        return next((one for one in self.inputs if isinstance(one, Tokens)), None)
 
     @classmethod
     def learn(
@@ -103,3 +129,7 @@ class Preprocessing(Spec):
         """Changes when what the net gets of them does, and not when the files are moved or copied."""
         further = [column.digest() for _, column in self._paired(examples)[1:]]
         return digest([examples.digest, *further]) if further else examples.digest
+
+
+def next_tokens(tokens: Tokens) -> NextTokens:
+    return NextTokens(outputs=tuple(tokens.vocabulary.names()), length=tokens.length)

@@ -5,9 +5,13 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from singa.datasets.augment import Augmentation
+from singa.datasets.tokenizers import Tokenizer
 from singa.engine.errors import UserError
 from singa.engine.parts import Count, Location, Positive, Spec
 from singa.engine.text import quoted
+
+InputRole = Literal["picture", "number", "category", "date", "text", "tokens", "sequence"]
+MOST_TOKENS = 2**16
 
 
 class Normalization(Spec):
@@ -29,7 +33,7 @@ def _known_encoding(name: str) -> str:
 
 class DataSpec(Spec):
     source: Location
-    """A built-in set, class folders, a `.csv` or `.tsv`, an `.npz` (x, y), or a SINGA BinFile or kvfile."""
+    """A built-in set, class folders, a `.csv` or `.tsv`, an `.npz` (x, y), text, or a SINGA BinFile or kvfile."""
     validation: Literal["auto", "none"] | Annotated[float, Field(ge=0, lt=1)] | Location = Field(
         default="auto", union_mode="left_to_right"
     )
@@ -58,7 +62,7 @@ class DataSpec(Spec):
     """Random changes to the training samples."""
     classes: list[str] | None = None
     """The class names, in order."""
-    task: Literal["auto", "classification", "multi_label", "regression"] = "auto"
+    task: Literal["auto", "classification", "multi_label", "regression", "language_model"] = "auto"
     """Settles what the targets mean, where their values leave a doubt."""
     layout: Literal["auto", "nchw", "nhwc"] = "auto"
     """The order of the axes of pictures in an `.npz`."""
@@ -66,7 +70,7 @@ class DataSpec(Spec):
     """One sample's (C, H, W), for SINGA files that do not store it."""
     target: str | Annotated[list[str], Field(min_length=1)] | None = None
     """The column or array to predict, or several."""
-    inputs: Annotated[dict[str, Literal["picture", "number", "category", "date"]], Field(min_length=1)] | None = None
+    inputs: Annotated[dict[str, InputRole], Field(min_length=1)] | None = None
     """The columns or arrays to learn from, each with what it holds. The default is found from the data."""
     ignore: list[str] = []
     """Tables: columns to leave out."""
@@ -75,7 +79,13 @@ class DataSpec(Spec):
     date_order: Literal["day_first", "month_first"] | None = None
     """Tables: how to read 01/02/2024, where nothing else in the file shows it."""
     encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
-    """Tables: the file's code page, such as `cp1251` or `shift_jis`, if it is neither Unicode nor Windows-1252."""
+    """Tables and text: the code page, such as `cp1251` or `shift_jis`, of a file that is not Unicode."""
+    tokenizer: Tokenizer | Location | None = Field(default=None, union_mode="left_to_right")
+    """Text: how it becomes tokens, or a `tokenizer.json`. The default is `words`, or `characters` for a language model.
+    Pretrained weights bring their own."""
+    length: Annotated[int, Field(ge=1, le=MOST_TOKENS)] | None = None
+    """Text: the most tokens that the net sees. The default is the longest training text's, up to 256, or 64 for a
+    language model."""
     image_size: Count | tuple[Count, Count] | None = None
     """Photos: the side, or the height and width, that the net sees."""
     fit: Literal["crop", "pad", "stretch"] | None = None
@@ -114,6 +124,10 @@ class DataSpec(Spec):
     @property
     def target_names(self) -> list[str]:
         return [self.target] if isinstance(self.target, str) else self.target or []
+
+    @property
+    def text_names(self) -> list[str]:
+        return [name for name, role in (self.inputs or {}).items() if role == "text"]
 
     @property
     def picture_names(self) -> list[str]:

@@ -18,6 +18,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidatorFunc
 from singa.engine.errors import UserError, suggest
 
 Count = Annotated[int, Field(ge=1, lt=2**31)]
+Depth = Annotated[int, Field(ge=1, le=1000)]
 Whole = Annotated[int, Field(ge=0, lt=2**31)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
@@ -86,6 +87,11 @@ class Part(Spec):
             return cls.members[known]  # type: ignore[no-any-return]
         advice = f"`singa list {cls.kind}` shows them all, and one of your own needs --plugin."
         raise ValueError(f"There is no {cls.kind} called '{name}'.{suggest(name, cls.members)} {advice}")
+
+    @classmethod
+    def is_location(cls, text: str) -> bool:
+        """For a key that takes a part or a path: whether the text is meant as a path."""
+        return False
 
     @model_validator(mode="wrap")
     @classmethod

@@ -28,14 +28,17 @@ from singa.engine.nn.layers.scope import Scope
 from singa.engine.nn.losses import Loss
 from singa.engine.nn.metrics import Metric
 from singa.engine.nn.net import Model
+from singa.engine.trainer.generator import Sampler
 from singa.engine.trainer.objectives import Objective
 from singa.engine.updater.base import Optimizer
 from singa.engine.updater.penalties import Constraint, Regularizer
 from singa.engine.updater.schedules import Clock, Schedule
 from singa.engine.updater.update import Update
 from singa_cli.actions import evaluate as evaluating
+from singa_cli.actions import generate as generating
 from singa_cli.actions import predict as predicting
 from singa_cli.actions.evaluate import EvaluationResult
+from singa_cli.actions.generate import Generation
 from singa_cli.actions.predict import Prediction
 from singa_cli.actions.train import TrainingResult
 from singa_cli.actions.workers import train_on_workers
@@ -43,10 +46,10 @@ from singa_cli.job import plugins
 from singa_cli.job.loader import load_job, load_part
 
 __all__ = [
-    "Activation", "Blank", "Clock", "Composite", "Constraint", "EvaluationResult", "Expression", "Graph",
-    "Initializer", "Layer", "Loss", "Metric", "Model", "Objective", "Optimizer", "Outcomes", "Prediction",
+    "Activation", "Blank", "Clock", "Composite", "Constraint", "EvaluationResult", "Expression", "Generation",
+    "Graph", "Initializer", "Layer", "Loss", "Metric", "Model", "Objective", "Optimizer", "Outcomes", "Prediction",
     "Regularizer", "RunError", "Schedule", "Scope", "SingaError", "TrainingResult", "Update", "UserError", "Value",
-    "elementwise", "evaluate", "initializer", "layer", "load_plugin", "maths", "predict", "train",
+    "elementwise", "evaluate", "generate", "initializer", "layer", "load_plugin", "maths", "predict", "train",
 ]  # fmt: skip
 
 PathName = str | os.PathLike[str]
@@ -86,10 +89,34 @@ def evaluate(
 
 
 def predict(
-    snapshot: PathName, inputs: PathName | Sequence[PathName], *, top: int | None = None, device: str | None = None
+    snapshot: PathName,
+    inputs: PathName | Sequence[PathName] = (),
+    *,
+    texts: str | Sequence[str] = (),
+    top: int | None = None,
+    embed: bool = False,
+    device: str | None = None,
 ) -> list[Prediction]:
-    """One prediction for each picture, row or array sample of the inputs, as `singa predict` gives."""
-    return list(predicting.predict(Path(snapshot), _several(inputs), top, device, None))
+    """One prediction for each picture, row, array sample or text of the inputs, as `singa predict` gives."""
+    return list(predicting.predict(Path(snapshot), _several(inputs), top, device, None, None, _several(texts), embed))
+
+
+def generate(
+    snapshot: PathName,
+    prompt: str = "",
+    *,
+    length: int = 200,
+    temperature: float = 0.8,
+    top_k: int | None = None,
+    top_p: float | None = None,
+    count: int = 1,
+    seed: int | None = None,
+    chat: bool | None = None,
+    device: str | None = None,
+) -> list[Generation]:
+    """Texts that continue the prompt, as `singa generate` writes."""
+    sampler = Sampler(temperature, top_k, top_p)
+    return list(generating.generate(Path(snapshot), prompt, length, sampler, count, seed, chat, device))
 
 
 def load_plugin(file: PathName) -> None:

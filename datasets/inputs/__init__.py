@@ -2,7 +2,8 @@
 
 from singa.datasets.inputs.base import Input
 from singa.datasets.inputs.columns import Columns
-from singa.datasets.inputs.numbers import Numbers
+from singa.datasets.inputs.numbers import Numbers, Series
 from singa.datasets.inputs.picture import Picture
+from singa.datasets.inputs.tokens import Tokens
 
-__all__ = ["Columns", "Input", "Numbers", "Picture"]
+__all__ = ["Columns", "Input", "Numbers", "Picture", "Series", "Tokens"]

@@ -60,9 +60,17 @@ class Input(Part, kind="input"):
         stored, seen = self.stored_shape, self.sample_shape
         if not len(stored) == len(seen) == self.rank or seen[-1] != stored[-1] or any(map(gt, seen, stored)):
             raise ValueError(f"A sample of {seen} cannot be taken from one of {stored}.")
-        if not len(self.mean) == len(self.std) == stored[-1]:
+        if not len(self.mean) == len(self.std) == (1 if self.vocabulary_size else stored[-1]):
             raise ValueError("There must be a mean and a deviation for each channel.")
         return self
+
+    @property
+    def vocabulary_size(self) -> int:
+        return 0
+
+    @property
+    def shorter_lengths(self) -> Sequence[int]:
+        return ()
 
     @staticmethod
     def for_column(column: InputColumn) -> "type[Input]":

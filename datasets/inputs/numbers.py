@@ -51,6 +51,16 @@ class Numbers(Input, type="numbers"):
         return Shown(cells={f"{self.name}[{place}]": list(map(number_text, column)) for place, column in columns})
 
 
+class Series(Numbers, type="series"):
+    """float32 (T, C): some numbers at each step, standardised over all steps."""
+
+    rank = 2
+
+    def shown(self, samples: Array) -> Shown:
+        latest = super().shown(samples[:, -1]).cells or {}
+        return Shown(cells={f"last {heading}": cells for heading, cells in latest.items()})
+
+
 def _less(column: SampleColumn, origin: tuple[float, ...] | None) -> Samples:
     values = column.wide_values() if origin else None
     values = column.samples().array() if origin and values is None else values

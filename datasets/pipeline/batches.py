@@ -12,6 +12,7 @@ from singa.datasets.augment.mixes import Mix, Mixing
 from singa.datasets.augment.pixels import Retouching, retouched
 from singa.datasets.inputs import Input
 from singa.datasets.pipeline.dataset import Dataset
+from singa.datasets.pipeline.split import Split
 from singa.datasets.prefetch import Work, filling, when_ready
 from singa.datasets.samples import Samples, empty_batch
 from singa.datasets.spec import DataSpec
@@ -88,8 +89,30 @@ class TrainingBatches:
             order, first = np.arange(len(self._split)), self._preprocessing.targets[0]
             if self._spec.balance:
                 order = _balanced(first.strata(self.targets[first.name]), random)
-            self._latest_order = epoch, random.permutation(order) if self._spec.shuffle else order
+            self._latest_order = (
+                epoch,
+                self._by_length(random.permutation(order), random) if self._spec.shuffle else order,
+            )
         return self._latest_order[1]
+
+    @cached_property
+    def _lengths(self) -> Array | None:
+        """Of each sample, where shorter batches take less time."""
+        tokens = self._preprocessing.tokens
+        stored = self._split.samples[tokens.name].array() if tokens and tokens.buckets else None
+        return None if stored is None else np.count_nonzero(stored >= 0, axis=1)[self._split.rows]
+
+    def _by_length(self, order: Array, random: np.random.Generator) -> Array:
+        """Puts samples of one bucket into the same batches, and those in a random order."""
+        if self._lengths is None or self._preprocessing.tokens is None:
+            return order
+        used = order[: self.steps_per_epoch * self._batch_size]
+        buckets = np.searchsorted(self._preprocessing.tokens.buckets, self._lengths[used])
+        return random.permutation(used[np.argsort(buckets, kind="stable")].reshape(-1, self._batch_size)).ravel()
+
+    def _split_at(self, step: int) -> Split:
+        epoch = step // self.steps_per_epoch
+        return self._split.for_epoch(generator(self._seed, "windows", epoch)) if epoch else self._split
 
     def _plan(self, first_step: int, steps: int) -> tuple[Chunk, Array]:
         """The chunk for resident samples, and the whole batches' samples."""
@@ -99,11 +122,11 @@ class TrainingBatches:
         whole = {name: each.columns.T.reshape(steps, self._batch_size, len(Placement)) for name, each in views.items()}
         samples = samples.reshape(steps, self._batch_size)
         own = {name: placements.take(self._places, axis=1) for name, placements in whole.items()}
-        targets, span = (
-            {name: stored[samples] for name, stored in self.targets.items()},
-            range(first_step, first_step + steps),
-        )
-        return Chunk(span, own, targets, self._places, self._mixes(span, views, whole) if self.mixes else None), samples
+        targets = {name: stored[samples] for name, stored in self._split_at(first_step).targets.items()}
+        span = range(first_step, first_step + steps)
+        mixes = self._mixes(span, views, whole) if self.mixes else None
+        lengths = None if self._lengths is None else self._lengths[samples].max(axis=1).tolist()
+        return Chunk(span, own, targets, self._places, mixes, lengths=lengths), samples
 
     def _views(self, one: Input, samples: Array, first_step: int, epoch: int) -> Views:
         """All pictures of a sample get the same draws."""
@@ -156,7 +179,7 @@ class TrainingBatches:
 
         work = []
         for one in self._inputs:
-            stored, room = self._split.samples[one.name], decoded[one.name]
+            stored, room = self._split_at(chunk.steps.start).samples[one.name], decoded[one.name]
             changes = self._retouchings and one.has_pixels
             work += filling(room, partial(retouch, stored)) if changes else stored.filling(room, rows)
         return replace(chunk, samples=decoded), work

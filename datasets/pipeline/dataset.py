@@ -10,7 +10,8 @@ from typing import Literal
 
 import numpy as np
 
-from singa.datasets.examples import Examples, SplitName, digest
+from singa.datasets.examples import Examples, SplitName, Texts, digest
+from singa.datasets.pipeline.corpus import open_corpus, whole_corpus
 from singa.datasets.pipeline.split import Split, join
 from singa.datasets.preprocessing import Inheritance, Preprocessing
 from singa.datasets.samples import Samples
@@ -21,9 +22,10 @@ from singa.datasets.spec import DataSpec
 from singa.datasets.splits import Division, Shares, SplitRule
 from singa.datasets.splits.base import TEST, TRAIN, VALIDATION
 from singa.datasets.splits.choice import settled_rule
+from singa.datasets.tables.text import tidy
 from singa.engine.arrays import Array
 from singa.engine.errors import UserError
-from singa.engine.text import counted
+from singa.engine.text import counted, every
 
 logger = logging.getLogger(__name__)
 
@@ -61,11 +63,15 @@ def open_dataset(
     known: Preprocessing | None = None,
     progress: Progress | None = None,
     earlier: Inheritance | None = None,
+    net_reads_tokens: bool = False,
 ) -> Dataset:
     """The job's data. With `known`, nothing is learned from it, and classes are matched to that net's by name."""
-    request = Request(spec, known, progress=progress, earlier=earlier)
+    request = Request(spec, known, progress=progress, earlier=earlier, net_reads_tokens=net_reads_tokens)
     with _blaming("source"):
         source = job_source(request)
+        if known.targets[0].has_positions if known else spec.task == "language_model" or source.is_corpus(request):
+            data, splits, fingerprint = open_corpus(request)
+            return Dataset(data, splits["train"], splits.get("validation"), splits.get("test"), fingerprint)
         source.peek(spec)
         found = read_source(source, request)
         if "train" not in found:
@@ -157,6 +163,8 @@ def _seen_by_weights(name: str, examples: Examples, rule: SplitRule | None) -> A
 def open_for_evaluation(source: str, spec: DataSpec, known: Preprocessing, progress: Progress | None = None) -> Split:
     """The source's test split, else its validation split, else all of it."""
     request = Request(spec, known, progress=progress)
+    if known.targets[0].has_positions:
+        return whole_corpus(source, request)
     found = read_source(source_at(source, request), request)
     name = _first_of(found, "test", "validation", "train")
     with suppress(UserError):  # It may lack a column that only the split reads.
@@ -165,17 +173,35 @@ def open_for_evaluation(source: str, spec: DataSpec, known: Preprocessing, progr
     return _split("all" if name == "train" else name, _labelled(found[name]), known)
 
 
-def open_inputs(paths: Sequence[str], spec: DataSpec, known: Preprocessing, progress: Progress | None = None) -> Split:
-    """Every sample of the inputs, in their order and without labels. A built-in set gives its test split."""
+def open_inputs(
+    paths: Sequence[str],
+    spec: DataSpec,
+    known: Preprocessing,
+    progress: Progress | None = None,
+    texts: Sequence[str] = (),
+) -> Split:
+    """Every sample of the inputs and then `texts`, without labels. A built-in set gives its test split."""
     request = Request(spec, known, needs_targets=False, progress=progress)
     sources = {path: recognised(path, request) for path in paths}
     parts: list[Examples] = []
     for source, group in groupby(paths, sources.__getitem__):
         files = list(map(Path, group))
         parts += source.inputs_to_predict(request) * len(files) if source else [_single_photos(files, request)]
+    parts += [_typed_texts(texts, known)] if texts else []
     if not any(map(len, parts)):
         raise UserError("The inputs hold no samples.")
     return join([_inputs(part, known) for part in parts if len(part)])
+
+
+def _typed_texts(texts: Sequence[str], known: Preprocessing) -> Examples:
+    if known.tokens is None:
+        raise UserError("This net reads no text. Leave out --text.")
+    if len(known.inputs) > 1:
+        columns = every([name for one in known.inputs for name in one.column_names])
+        raise UserError(f"This net reads more than text. Give a table with {columns}.")
+    # A table's cells were tidied for training.
+    column = Texts("text", list(map(tidy, texts)) if known.tokens.columns else texts)
+    return Examples(len(texts), texts.__getitem__, [column], [], "")
 
 
 def _single_photos(paths: list[Path], request: Request) -> Examples:

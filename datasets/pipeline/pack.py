@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from singa.datasets.examples import CellColumns, SplitName, Where
+from singa.datasets.examples import CellColumns, SplitName, TokenColumn, Where
 from singa.datasets.inputs import Input
 from singa.datasets.samples import Samples, stored_batches
 from singa.datasets.sources.base import Request
@@ -51,6 +51,8 @@ def contents_of(spec: DataSpec, name: SplitName | None, progress: Progress | Non
     """One split of the source as a net would get it, before normalising. The default is the first that it has."""
     request = Request(spec.model_copy(update={"normalize": "none"}), progress=progress)
     found = read_source(job_source(request), request)
+    if any(isinstance(column, TokenColumn) for examples in found.values() for column in examples.inputs):
+        raise UserError(f"{spec.source} holds text, for which packed records have no form.")
     if name is None:
         name = "train" if "train" in found else next(iter(found))
         if others := [other for other in found if other != name]:

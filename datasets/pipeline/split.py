@@ -36,6 +36,10 @@ class Split:
         clusters = None if self.clusters is None else self.clusters[indices]
         return replace(self, name=name, rows=self.rows[indices], targets=targets, clusters=clusters)
 
+    def for_epoch(self, random: np.random.Generator) -> "Split":
+        """As many samples, for one pass of training."""
+        return self
+
     def sample_name(self, index: int) -> str:
         return self.where(int(self.rows[index]))
 

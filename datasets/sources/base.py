@@ -1,14 +1,14 @@
 """The family of sources: how a kind of file is recognised, and read into named columns."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
 
-from singa.datasets.examples import CellColumns, Examples, SampleColumn, SplitName, TargetColumn, Wanted
+from singa.datasets.examples import CellColumns, Examples, SampleColumn, SplitName, TargetColumn, Texts, Wanted
 from singa.datasets.inputs import Input
 from singa.datasets.inputs.columns import learned_features
 from singa.datasets.preprocessing import Inheritance, Preprocessing
@@ -26,6 +26,7 @@ from singa.engine.parts import Part
 Splits = dict[SplitName, Examples]
 """The split is "train" unless the source itself sets some samples aside."""
 
+END_OF_TEXT = "\x1e"
 TABLE_ENDINGS = (".csv", ".tsv", ".tab", ".txt")
 
 
@@ -39,6 +40,15 @@ class Request:
     progress: Progress | None = None
     earlier: Inheritance | None = None
     """What comes with the weights that a new net starts from."""
+    net_reads_tokens: bool = False
+    """Of a new net. It settles what the job leaves to the data."""
+
+    @property
+    def wants_text(self) -> bool:
+        if self.known:
+            return self.known.tokens is not None
+        spec = self.spec
+        return bool(self.net_reads_tokens or spec.text_names or spec.tokenizer or spec.task == "language_model")
 
     def wanted(self, place: int = 0) -> Wanted:
         if self.known:
@@ -87,6 +97,9 @@ class Survey:
     validation_samples: int = 0
     give_aways: Sequence[str] = ()
     """Columns that tell the target by themselves. They are not among `columns`."""
+    texts: Texts | None = None
+    roles: Mapping[str, str] = field(default_factory=dict)
+    """Of `columns`."""
 
     @classmethod
     def of(cls, noun: str, targets: Sequence[TargetColumn], columns: CellColumns | None, is_first: bool) -> "Survey":
@@ -101,9 +114,8 @@ class Survey:
         if not all(one.outputs for one in targets):
             raise UserError(f"No {noun} has a label, so there is nothing to learn.")
         found = [Target.for_task(one.task)(name=one.name, outputs=one.outputs) for one in targets]
-        return cls(
-            noun, len(values), found, sizes, columns=[feature.column for feature in features], give_aways=telling
-        )
+        roles = {feature.column: columns.roles[feature.column] for feature in features} if columns else {}
+        return cls(noun, len(values), found, sizes, columns=list(roles), give_aways=telling, roles=roles)
 
 
 class Source(Part, kind="source"):
@@ -133,6 +145,14 @@ class Source(Part, kind="source"):
     def inputs_to_predict(self, request: Request) -> list[Examples]:
         return list(self.read(request).values())
 
+    def is_corpus(self, request: Request) -> bool:
+        """Whether a job that names no task wants a language model of it."""
+        return False
+
+    def documents(self, request: Request) -> Callable[[], Iterator[str]]:
+        """Reads its text from the start, in pieces of bounded length, with `END_OF_TEXT` between documents."""
+        raise UserError(f"A language model needs text files or a table's column, but {self.location} is {self.noun}.")
+
     def peek(self, spec: DataSpec) -> tuple[Preprocessing, int] | None:
         """Stand-ins for its inputs and targets, and its number of training samples, if those need no reading."""
         return None
@@ -142,11 +162,15 @@ class Source(Part, kind="source"):
         return None
 
     def survey(self, spec: DataSpec) -> Survey:
-        examples = self.read(Request(spec)).get("train")
+        return self.survey_of(Request(spec))
+
+    def survey_of(self, request: Request) -> Survey:
+        examples = self.read(request).get("train")
         if not examples or not examples.targets:
             raise UserError(f"{self.location} holds no labelled training samples.")
         first, last = examples.inputs[0], examples.inputs[-1]
         shape = first.shape if isinstance(first, SampleColumn) else None
         noun = "row" if shape is None else "picture" if len(shape) == 3 else "sample"
         survey = Survey.of(noun, examples.targets, last if isinstance(last, CellColumns) else None, last is first)
-        return replace(survey, shape=shape)
+        texts = first if isinstance(first, Texts) else None
+        return replace(survey, shape=shape, texts=texts, noun="text" if texts else noun)

@@ -27,8 +27,9 @@ def _sources() -> tuple[type[Source], ...]:
     from singa.datasets.sources.photos.source import PhotoFolder, PhotoList
     from singa.datasets.sources.records.source import Records
     from singa.datasets.sources.table import Table
+    from singa.datasets.sources.text import TextFile, TextFolder
 
-    return PhotoFolder, Arrays, PhotoList, Records, Table
+    return TextFolder, PhotoFolder, Arrays, PhotoList, Records, TextFile, Table
 
 
 def source_at(location: str, request: Request) -> Source:
@@ -45,13 +46,13 @@ def recognised(location: str, request: Request) -> Source | None:
 
         return Builtin(location=location)
     path = Path(location)
-    start = _start_of(path, location)
+    start = _start_of(path, location, may_be_empty=request.wants_text and not request.needs_targets)
     if start is not None and path.suffix.lower() in (*_ADVICE_BY_ENDING, *PICTURE_ENDINGS):
         return None
     return next((kind(location=location) for kind in _sources() if kind.recognises(path, start, request)), None)
 
 
-def _start_of(path: Path, location: str) -> bytes | None:
+def _start_of(path: Path, location: str, may_be_empty: bool) -> bytes | None:
     try:
         if path.is_dir():
             return None
@@ -63,7 +64,7 @@ def _start_of(path: Path, location: str) -> bytes | None:
             start = file.read(4)
     except OSError as error:
         raise UserError(f"Could not read {location}: {error.strerror or error}.") from error
-    if not start:
+    if not start and not may_be_empty:
         raise UserError(f"{location} is empty.")
     return start
 

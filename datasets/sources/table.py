@@ -1,18 +1,26 @@
 """A table's rows as samples."""
 
 import logging
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 
-from singa.datasets.examples import CellColumns, Examples, TargetColumn
-from singa.datasets.sources.base import TABLE_ENDINGS, Request, Source, Splits
-from singa.datasets.sources.cell_columns import TARGET_KEY, offered_columns, split_column, target_columns
+from singa.datasets.examples import CellColumns, Examples, TargetColumn, Texts
+from singa.datasets.sources.base import END_OF_TEXT, TABLE_ENDINGS, Request, Source, Splits, Survey
+from singa.datasets.sources.cell_columns import (
+    TARGET_KEY,
+    mean_words,
+    offered_columns,
+    offered_text,
+    split_column,
+    target_columns,
+)
 from singa.datasets.sources.split_names import names_splits, rows_by_split
 from singa.datasets.spec import DataSpec
 from singa.datasets.tables.cells import Cells
 from singa.datasets.tables.numbers import has_no_value
-from singa.datasets.tables.roles import CATEGORY, FEW_VALUES, NUMBER, role_of
+from singa.datasets.tables.roles import CATEGORY, FEW_VALUES, FREE_TEXT, NUMBER, USABLE, role_of
 from singa.datasets.tables.sheet import Column, Sheet, read_sheet
 from singa.datasets.tables.text import loose
 from singa.engine.errors import UserError
@@ -20,6 +28,7 @@ from singa.engine.text import counted, every, quoted
 
 logger = logging.getLogger(__name__)
 
+_PROSE_WORDS, _FEW_COLUMNS = 6, 8
 # The likeliest first.
 _TARGET_NAMES = ("target", "label", "labels", "class", "outcome", "diagnosis", "species", "survived", "churn", "price")
 
@@ -28,20 +37,20 @@ class Table(Source, type="table"):
     """A CSV or TSV with a header."""
 
     noun = "a table"
-    keys = ("target", "inputs", "ignore", "decimal_mark", "date_order", "encoding", "split_by")
+    keys = ("target", "inputs", "ignore", "decimal_mark", "date_order", "encoding", "split_by", "tokenizer", "length")
 
     @classmethod
     def recognises(cls, path: Path, start: bytes | None, request: Request) -> bool:
         return path.suffix.lower() in TABLE_ENDINGS
 
     def read(self, request: Request) -> Splits:
-        cells, known = request.cells(read_sheet(self.path, request.encoding(self.path))), request.known
-        if known and not known.inputs_from(CellColumns):
+        cells, known = self._cells(request), request.known
+        if known and not (known.inputs_from(CellColumns) or known.tokens):
             raise UserError("This net was not trained on a table, so it cannot read one.")
         targets: list[TargetColumn] = []
         if request.needs_targets:
             cells, targets = _with_targets(cells, request)
-        elif known:
+        elif known and not known.tokens:
             _warn_of_empty_rows(cells.sheet, [name for one in known.inputs for name in one.column_names])
         sheet = cells.sheet
         splits = (
@@ -49,23 +58,46 @@ class Table(Source, type="table"):
             if targets and not (known and known.split and known.split.is_format_1)
             else None
         )
-        inputs = offered_columns(
-            cells, request, [*(sheet.column(one.name) for one in targets), *filter(None, [splits])]
-        )
+        taken = [*(sheet.column(one.name) for one in targets), *filter(None, [splits])]
+        texts = offered_text(cells, request, taken) if request.wants_text else None
+        inputs = offered_columns(cells, request, [*taken, *map(sheet.column, texts.columns if texts else ())])
         if splits is None:
-            return {"train": _examples(inputs, targets)}
+            return {"train": _examples(texts, inputs, targets)}
         if not known:
-            logger.info(
-                "%s: column %s decides the split. To learn from it, name it in data.inputs.",
-                sheet.path,
-                quoted(splits.name),
-            )
-        parts = rows_by_split(sheet, splits).items()
-        return {split: _examples(inputs.take(rows), [one.take(rows) for one in targets]) for split, rows in parts}
+            message = "%s: column %s decides the split. To learn from it, name it in data.inputs."
+            logger.info(message, sheet.path, quoted(splits.name))
+        return {
+            split: _examples(texts and texts.take(rows), inputs.take(rows), [one.take(rows) for one in targets])
+            for split, rows in rows_by_split(sheet, splits).items()
+        }
+
+    def is_corpus(self, request: Request) -> bool:
+        return request.wants_text and request.spec.target is None and request.spec.task == "auto"
+
+    def documents(self, request: Request) -> Callable[[], Iterator[str]]:
+        texts = offered_text(self._cells(request), request, []).texts
+        return lambda: (END_OF_TEXT * bool(place) + text for place, text in enumerate(filter(None, texts)))
+
+    def _cells(self, request: Request) -> Cells:
+        return request.cells(read_sheet(self.path, request.encoding(self.path)))
+
+    def survey(self, spec: DataSpec) -> Survey:
+        """Free text is learned from where there is little else."""
+        request = Request(spec)
+        cells = self._cells(request)
+        roles = offered_columns(
+            cells, request, [cells.sheet.column(name, TARGET_KEY) for name in spec.target_names]
+        ).roles
+        texts = [name for name, role in roles.items() if role == FREE_TEXT]
+        usable = {name: role for name, role in roles.items() if role in USABLE}
+        is_prose = any(mean_words(cells.sheet.column(name)) >= _PROSE_WORDS for name in texts)
+        if texts and not spec.inputs and (not usable or (is_prose and len(usable) <= _FEW_COLUMNS)):
+            return self.survey_of(Request(spec, net_reads_tokens=True))
+        return self.survey_of(request)
 
     def guess_target(self, spec: DataSpec) -> tuple[str, str]:
         """A column with a telling name, else the last that can be predicted."""
-        path, cells = self.path, Request(spec).cells(read_sheet(self.path, Request(spec).encoding(self.path)))
+        path, cells = self.path, self._cells(Request(spec))
         ignored = [cells.sheet.find(name) for name in spec.ignore]
         offered = [column for column in cells.sheet.columns if column not in ignored and not names_splits(column)]
         candidates = [column.name for column in offered if role_of(cells, column) in (NUMBER, CATEGORY)]
@@ -79,13 +111,13 @@ class Table(Source, type="table"):
         return target, f"Column {quoted(target)} is the target, {reason}.{advice}"
 
 
-def _examples(inputs: CellColumns, targets: list[TargetColumn]) -> Examples:
+def _examples(texts: Texts | None, inputs: CellColumns, targets: list[TargetColumn]) -> Examples:
     cells, sheet = inputs.cells, inputs.cells.sheet
 
     def where(index: int) -> str:
         return f"{sheet.path}:{sheet.lines[index]}"
 
-    return Examples(len(sheet), where, [inputs], targets, inputs.digest(), cells)
+    return Examples(len(sheet), where, [texts, inputs] if texts else [inputs], targets, inputs.digest(), cells)
 
 
 def _with_targets(cells: Cells, request: Request) -> tuple[Cells, list[TargetColumn]]:

@@ -21,6 +21,7 @@ _KEY_WORDS = {"id", "uuid", "guid"}
 _CODE_WORDS = {*_KEY_WORDS, "code", "zip", "zipcode", "postcode"}
 _COUNTER_WORDS = {"no", "nr", "number", "key", "row", "idx"}
 _REMARK_WORDS = {"comment", "comments", "note", "notes", "remark", "remarks", "description"}
+_UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
 _PADDED = re.compile(r"0\d+")
 
 
@@ -79,9 +80,14 @@ def _counts_rows(cells: Cells, texts: list[str]) -> bool:
     return len(cells.sheet.columns) > 2 and texts == [str(start + row) for row in range(len(texts))]
 
 
+def word_count(text: str) -> int:
+    """Scripts without spaces have a word in about two characters."""
+    return max(len(text.split()), len(_UNSPACED.findall(text)) // 2)
+
+
 def _text_role(values: Column, counts: Array) -> Role:
     name = words(values.name)
-    mean_words = np.mean([len(text.split()) for text in values.texts if text])
+    mean_words = np.mean([word_count(text) for text in values.texts if text])
     mostly_single = 2 * (counts == 1).sum() >= len(counts)
     if mean_words >= 3 and (_REMARK_WORDS.intersection(name) or (mostly_single and len(counts) > FEW_VALUES)):
         return FREE_TEXT

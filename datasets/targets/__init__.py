@@ -3,6 +3,7 @@
 from singa.datasets.targets.base import Answer, Target
 from singa.datasets.targets.classes import Classes
 from singa.datasets.targets.labels import Labels
+from singa.datasets.targets.next_tokens import NextTokens
 from singa.datasets.targets.values import Values
 
-__all__ = ["Answer", "Classes", "Labels", "Target", "Values"]
+__all__ = ["Answer", "Classes", "Labels", "NextTokens", "Target", "Values"]

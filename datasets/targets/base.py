@@ -47,6 +47,8 @@ class Target(Part, kind="target"):
     usual_metrics: ClassVar[Sequence[type[Metric]]]
     has_classes: ClassVar[bool] = True
     has_one_class: ClassVar[bool] = False
+    has_positions: ClassVar[bool] = False
+    """Whether there is an answer at each step of a sequence."""
 
     name: str
     outputs: Annotated[tuple[str, ...], Field(min_length=1)]
@@ -123,6 +125,10 @@ class Target(Part, kind="target"):
 
     def averages(self, totals: Array, count: int) -> Array:
         return totals / max(count, 1)
+
+    def baseline(self, stored: Array) -> dict[str, float] | None:
+        """The trivial answer's figures, where they are not those of `trivial_outputs`."""
+        return None
 
     def trivial_outputs(self) -> Array:
         """The outputs whose scores are `usual`."""

@@ -47,9 +47,9 @@ class Value(Operators):
 
     @property
     def nhwc(self) -> tuple[int, int, int, int]:
-        """For ops on pictures, which take (N, C) as pictures of one pixel."""
+        """For ops on pictures, which take (N, C) as pictures of one pixel, and (N, T, C) as ones of one row."""
         batch, *plane, channels = self.shape
-        height, width = plane or (1, 1)
+        height, width = [1] * (2 - len(plane)) + plane
         return batch, height, width, channels
 
     def like(self, dtype: DataType | None = None) -> Value:

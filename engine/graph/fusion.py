@@ -5,6 +5,7 @@ Each rule looks at a node and the sole reader of its result. The joined nodes ta
 
 from collections.abc import Callable, Collection, Container, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from singa.engine.arrays import Array, Weights
 from singa.engine.graph.composite import decompose
@@ -16,6 +17,7 @@ from singa.engine.graph.ops.elementwise import Elementwise, formula_node
 from singa.engine.graph.ops.pooling import MaxPool
 from singa.engine.graph.ops.product import MatMul
 from singa.engine.graph.ops.reduction import Reduce
+from singa.engine.graph.ops.row_norm import RowNormGradient
 from singa.engine.graph.ops.shape import Permute, Reshape
 from singa.engine.graph.schedule import prune
 
@@ -37,7 +39,7 @@ def fuse_forward(graph: Graph, keep: Collection[Value]) -> Graph:
 
 def fuse_backward(graph: Graph) -> Graph:
     """Runs on a whole step, or on inference."""
-    return _to_the_end(_fold_sums_into_norms(graph), _join_primitives, ())
+    return _to_the_end(_fold_skips_into_row_norms(_fold_sums_into_norms(graph)), _join_primitives, ())
 
 
 def for_kernels(graph: Graph, kernels: Container[type[Op]]) -> Graph:
@@ -257,4 +259,15 @@ def _fold_sums_into_norms(graph: Graph) -> Graph:
         passed = sums.outputs[0] or total
         replaced[node] = []
         replaced[sums] = [replace(sums, inputs=(*node.inputs, *sums.inputs[2:]), outputs=(passed, *sums.outputs[1:]))]
+    return graph.with_nodes(new for node in graph.nodes for new in replaced.get(node, [node]))
+
+
+def _fold_skips_into_row_norms(graph: Graph) -> Graph:
+    """A residual's gradient is added as the norm's is written."""
+    readers, replaced = graph.readers(), dict[Node, list[Node]]()
+    for norm, total in pairwise(graph.nodes):
+        if isinstance(norm.op, RowNormGradient) and readers[norm.output()] == [total] and _is_sum(total):
+            (skip,) = (value for value in total.reads if value is not norm.output())
+            joined = replace(norm, inputs=(*norm.inputs[:3], skip), outputs=(total.output(), *norm.outputs[1:]))
+            replaced |= {norm: [joined], total: []}
     return graph.with_nodes(new for node in graph.nodes for new in replaced.get(node, [node]))

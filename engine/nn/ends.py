@@ -9,9 +9,11 @@ import numpy as np
 
 from singa.engine.arrays import Array, Shape
 from singa.engine.graph.core import DataType, Graph, Value
+from singa.engine.graph.maths import where
 from singa.engine.graph.ops.feeding import Border
+from singa.engine.graph.ops.token_loss import Decoder
 
-Task = Literal["classification", "multi_label", "regression"]
+Task = Literal["classification", "multi_label", "regression", "language_model"]
 Batch = Mapping[str, Array]
 """Arrays by name, each with a row for every sample."""
 
@@ -22,6 +24,14 @@ class NetInput(Protocol):
 
     @property
     def name(self) -> str: ...
+
+    @property
+    def vocabulary_size(self) -> int:
+        """0 unless it holds tokens."""
+
+    @property
+    def shorter_lengths(self) -> Sequence[int]:
+        """Rising. A batch of tokens goes through the graph for the least length that holds it."""
 
     @property
     def stored_shape(self) -> Shape: ...
@@ -56,6 +66,11 @@ class Comparison:
     """How many decisions the net makes of a sample."""
     units: Array
     """What one unit of each of `errors` is in the user's."""
+    decode: Decoder | None = None
+    """Set where `outputs` are features, of which this makes each position's logits."""
+
+    kept: Sequence[Value] = ()
+    """What `losses` made that the metrics read too, so that fusion must leave it."""
 
     def __init__(self, outputs: Value, rows: Mapping[str, Value], weights: Value) -> None:
         self.outputs, self.rows, self.weights = outputs, rows, weights
@@ -63,6 +78,10 @@ class Comparison:
     def present(self) -> Value:
         """(N, 1). Like `expected`, it is made anew for each reader, so that it is fused and never stored."""
         return self.weights > 0
+
+    def losses(self, terms: Callable[[Value, Value], Value], summed: bool) -> Value:
+        """The batch's weighted loss, or each sample's. `terms` gets the outputs and what they should be."""
+        return where(self.weights, terms(self.outputs, self.expected()) * self.weights, 0).sum(None if summed else -1)
 
     def expected(self) -> Value:
         """What the outputs should be, in their shape: chances, or standardised values."""
@@ -126,6 +145,8 @@ class Findings:
     classes: tuple[Array, Array] | None = None
     values: tuple[Array, Array] | None = None
     """Each sample's true and predicted class, or values."""
+    losses: Array | None = None
+    """Each sample's, where figures are made of them."""
 
     @property
     def errors(self) -> Array:

@@ -89,3 +89,13 @@ class MeanSquaredError(Loss, type="mse"):
 
     def terms(self, graph: Graph, outputs: Value, targets: Value) -> Value:
         return (outputs - targets) ** 2 / outputs.channels
+
+
+class TokenCrossEntropy(Loss, type="token_cross_entropy"):
+    """For a language model: the cross-entropy of each next token, in nats a token."""
+
+    tasks = ("language_model",)
+    takes_logits = True
+
+    def sample_weights(self, target: NetTarget, stored: Array) -> Array:
+        return np.asarray(np.count_nonzero(stored >= 0, axis=1))

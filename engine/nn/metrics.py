@@ -1,5 +1,6 @@
 """Figures of merit. Each is made from sums, so batches, workers and resumed runs simply add up."""
 
+import math
 from typing import ClassVar, Self
 
 import numpy as np
@@ -60,6 +61,8 @@ class Metric(Part, kind="metric"):
 
 class Accuracy(Metric, type="accuracy"):
     """The share of samples whose highest output is the right class; with several labels, of right yes-or-no calls."""
+
+    tasks = ("classification", "multi_label", "language_model")
 
     def device_sums(self, comparison: Comparison) -> Value:
         return (comparison.right() * comparison.present()).sum()
@@ -157,6 +160,24 @@ class RootMeanSquaredError(Metric, type="rmse"):
     def interval(self, figure: float, findings: Findings, sampling: Sampling) -> Interval:
         low, high = sampling.mean(np.square(findings.errors).mean(axis=1))
         return low**0.5, high**0.5
+
+
+class Perplexity(Metric, type="perplexity"):
+    """e to the power of a language model's loss: among how many tokens it chooses, in effect."""
+
+    tasks = ("language_model",)
+    higher_is_better = False
+
+    def device_sums(self, comparison: Comparison) -> Value:
+        return comparison.decoded.sum()
+
+    def value(self, sums: Array, samples: int) -> float:
+        return math.exp(min(float(sums / samples), 700))
+
+    def interval(self, figure: float, findings: Findings, sampling: Sampling) -> Interval:
+        assert findings.losses is not None
+        low, high = (self.value(np.asarray(end), 1) for end in sampling.mean(findings.losses))
+        return low, high
 
 
 def is_share(label: str) -> bool:

@@ -9,15 +9,18 @@ from pydantic import Field, model_validator
 
 from singa.engine.arrays import Shape
 from singa.engine.errors import KeyPath, UserError, UserErrors
-from singa.engine.graph.core import Graph, Node, Value
+from singa.engine.graph.core import DataType, Graph, Node, Value
 from singa.engine.graph.ops.elementwise import cast
 from singa.engine.graph.ops.shape import reshape
+from singa.engine.graph.ops.token_loss import Decoder
+from singa.engine.nn.adapters import Lora
 from singa.engine.nn.layers.activations import Relu
 from singa.engine.nn.layers.base import Layer, visible_shape
 from singa.engine.nn.layers.convolution import Dense
 from singa.engine.nn.layers.joining import Add
 from singa.engine.nn.layers.scope import LayerRow, Scope, Trace, Training
 from singa.engine.nn.parameters import Parameter, unmatched
+from singa.engine.nn.sequences import Sequences
 from singa.engine.parts import Location, Part, Spec
 
 JOINED_UNITS = 64
@@ -29,7 +32,13 @@ class Model(Part, kind="model"):
     usual_input: ClassVar[Shape] = (3, 224, 224)
     usual_classes: ClassVar[int] = 1000
     usual_batch: ClassVar[int] = 32
-    """What `singa benchmark` feeds it."""
+    usual_vocabulary: ClassVar[int] = 0
+    """What `singa benchmark` feeds it. With a vocabulary the input is tokens, and without classes it predicts them."""
+    usual_updater: ClassVar[Mapping[str, object]] = {"learning_rate": 0.005, "momentum": 0.9, "weight_decay": 1e-5}
+
+    @classmethod
+    def is_location(cls, text: str) -> bool:
+        return text.startswith(("hf:", ".", "~")) or "/" in text or "\\" in text
 
     def layers(self) -> list[Layer]:
         raise NotImplementedError
@@ -38,12 +47,14 @@ class Model(Part, kind="model"):
 class NetSpec(Spec):
     layers: Annotated[list[Layer], Field(min_length=1)] | None = None
     """The net, layer by layer."""
-    model: Model | None = None
-    """A named net, instead of `layers`."""
+    model: Model | Location | None = Field(default=None, union_mode="left_to_right")
+    """A named net, instead of `layers`; or a pretrained one with its weights, as `hf:OWNER/MODEL` or a hub folder."""
     weights: Location | None = None
     """Weights to start from: a safetensors file, a run folder, a file of Apache SINGA's, or `hf:OWNER/MODEL`."""
     freeze: list[str] = []
     """Patterns, such as `layer1` or `bn*`, for the layers or tensors that do not train."""
+    lora: Lora | None = None
+    """Train only small adapters beside the matrices of `attention` and `transformer`, and what follows pooling."""
 
     @model_validator(mode="after")
     def _one_description(self) -> Self:
@@ -51,34 +62,72 @@ class NetSpec(Spec):
             raise ValueError("Give either `layers` or `model`.")
         return self
 
+    @property
+    def pretrained(self) -> str | None:
+        return self.model if isinstance(self.model, str) else None
+
+    def all_layers(self) -> list[Layer]:
+        """A pretrained model must first be replaced by its layers."""
+        return self.model.layers() if isinstance(self.model, Model) else self.layers or []
+
+    @property
+    def reads_tokens(self) -> bool:
+        layers = self.all_layers()
+        while layers and isinstance(inner := getattr(layers[0], "layers", None), list):
+            layers = inner
+        return not layers or layers[0].reads_tokens
+
 
 @dataclass(frozen=True)
 class Net:
     """A net that has been added to a graph."""
 
     outputs: list[Value]
-    """float32 (N, size) for each target."""
+    """float32 (N, size) for each target. In a language model, (N, T, C) features for `decode`."""
     last_layers: list[list[Parameter]]
     """The tensors whose shapes depend on the targets, by layer."""
     parameters: list[Parameter]
     rows: list[LayerRow]
     afterwards: list[Node]
+    features: Value
+    """What the last dense layer reads."""
+    sequences: Sequences
+    decode: Decoder | None = None
 
 
 def add_net(
-    graph: Graph, spec: NetSpec, inputs: Mapping[str, Value], head_sizes: Sequence[int], training: Training | None
+    graph: Graph,
+    spec: NetSpec,
+    inputs: Mapping[str, Value],
+    head_sizes: Sequence[int],
+    training: Training | None,
+    sequences: Sequences | None = None,
+    dtype: DataType | None = None,
+    known: Sequence[Parameter] = (),
 ) -> Net:
     """Infers every shape on the way, and allocates nothing. The first layer reads the first input."""
-    output_count, data = sum(head_sizes), next(iter(inputs.values()))
-    trace = Trace(graph, data, output_count, training, inputs)
+    output_count, data, sequences = sum(head_sizes), next(iter(inputs.values())), sequences or Sequences()
+    trace = Trace(
+        graph, data, output_count, training, inputs, sequences, {one.name: one for one in known}, spec.lora, dtype
+    )
     key: KeyPath = ("net", "model" if spec.model else "layers")
-    result = Scope(trace, "", key).nested(spec.model.layers() if spec.model else spec.layers or [], data, key, "")
+    result = Scope(trace, "", key).nested(spec.all_layers(), data, key, "")
     mistakes, last = _unread_layers(trace, result), trace.rows[-1]
     last_layers = [_from_last_matrix(trace.parameters)]
-    if result.size != result.channels * result.shape[0] or result.channels != output_count:
+    features = trace.features if trace.features and (result in trace.decoders or not sequences.tokens) else result
+    if spec.lora and not any(Lora.owns(parameter.name) for parameter in trace.parameters):
+        mistakes.append(UserError("The net has no `attention` or `transformer` layer to adapt.", ("net", "lora")))
+    if sequences.is_causal:
+        if result.shape != (*data.shape, output_count):
+            message = (
+                f"Layer '{last.name}' ends the net with {visible_shape(result)}, but a language model needs "
+                f"{(data.shape[1], output_count)}. End with a dense layer without `units`, and use no sequence_pool."
+            )
+            mistakes.append(UserError(message, last.key))
+    elif result.size != result.channels * result.shape[0] or result.channels != output_count:
         message = (
             f"Layer '{last.name}' ends the net with {visible_shape(result)}, but the data needs ({output_count},). "
-            "End with a dense layer, and leave out its `units`."
+            f"End with {'a sequence_pool and ' * (len(result.shape) == 3)}a dense layer, and leave out its `units`."
         )
         mistakes.append(UserError(message, last.key))
     elif unread := _unread_inputs(trace, result):
@@ -87,10 +136,13 @@ def add_net(
     mistakes += unmatched(spec.freeze, [parameter.name for parameter in trace.parameters], ("net", "freeze"))
     if mistakes:
         raise UserErrors(mistakes)
+    parts = (last_layers, trace.parameters, trace.rows, trace.afterwards)
+    if sequences.is_causal:
+        return Net([features], *parts, features, sequences, trace.decoders.get(result, lambda rows: rows * 1))
     with graph.active():
         output = cast(graph, result.reshape(-1, output_count), "float32")
         outputs = [output[:, start:stop] for start, stop in pairwise([0, *accumulate(head_sizes)])]
-    return Net(outputs, last_layers, trace.parameters, trace.rows, trace.afterwards)
+    return Net(outputs, *parts, features, sequences)
 
 
 def _from_last_matrix(parameters: Sequence[Parameter]) -> list[Parameter]:

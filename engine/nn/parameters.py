@@ -39,20 +39,20 @@ class Parameter:
         return np.asarray(self.initializer.fill(blank), np.float32)
 
     def to_engine(self, array: Array) -> Array:
-        return (array.transpose(0, 2, 3, 1) if self._is_rearranged else array).reshape(self.value.shape)
+        return (np.moveaxis(array, 1, -1) if self._is_rearranged else array).reshape(self.value.shape)
 
     def from_engine(self, array: Array) -> Array:
         """A view, so that the copying falls to the thread that writes the snapshot."""
-        return array.transpose(0, 3, 1, 2) if self._is_rearranged else array.reshape(self.shape)
+        return (np.moveaxis(array, -1, 1) if self._is_rearranged else array).reshape(self.shape)
 
     @property
     def _is_rearranged(self) -> bool:
-        return bool(self.value.filter_groups) and len(self.shape) == 4
+        return bool(self.value.filter_groups) and len(self.shape) > 2
 
 
 def filter_shape(shape: Shape) -> Shape:
-    """A convolution's weight (K, C, R, S), or a dense layer's (K, C), as (K, R, S, C)."""
-    return (shape[0], *(shape[2:] or (1, 1)), shape[1])
+    """A convolution's weight (K, C, R, S) or (K, C, S), or a dense layer's (K, C), as (K, R, S, C)."""
+    return (shape[0], *[1] * (4 - len(shape)), *shape[2:], shape[1])
 
 
 def matches(name: str, patterns: Iterable[str]) -> bool:

@@ -36,6 +36,8 @@ class Chunk:
     mixes: Mixes | None = None
     samples: Batch | None = None
     """By input: the decoded samples that these steps use, one after another, when the data is streamed."""
+    lengths: list[int] | None = None
+    """For each step, the most tokens of any sample in the whole batch."""
 
 
 class Feed(Protocol):

@@ -7,7 +7,7 @@ import numpy as np
 
 from singa.engine.arrays import Array
 from singa.engine.graph.core import Graph, Value
-from singa.engine.graph.maths import where
+from singa.engine.graph.ops.token_loss import Decoder
 from singa.engine.nn.ends import Batch, NetTarget
 from singa.engine.nn.losses import Loss
 from singa.engine.nn.metrics import Metric
@@ -73,14 +73,24 @@ class Tally:
 class HeadGraph:
     """A head's nodes. The loss is added at once, and the metrics when they are asked for."""
 
-    def __init__(self, graph: Graph, head: Head, outputs: Value, rows: Mapping[str, Value], sums_loss: bool) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        head: Head,
+        outputs: Value,
+        rows: Mapping[str, Value],
+        sums_loss: bool,
+        decode: Decoder | None = None,
+    ) -> None:
         self.head, self.rows = head, rows
         self.comparison = comparison = head.target.compare(outputs, rows, rows[WEIGHT])
-        graph.label = head.prefix + LOSS
+        graph.label, comparison.decode = head.prefix + LOSS, decode
+
+        def terms(outputs: Value, expected: Value) -> Value:
+            return head.loss.terms(graph, outputs, head.loss.aims(head.target, expected))
+
         with graph.active():
-            terms = head.loss.terms(graph, outputs, head.loss.aims(head.target, comparison.expected()))
-            weighted = where(comparison.weights, terms * comparison.weights, 0)
-            self.loss = weighted.sum(None if sums_loss else -1)
+            self.loss = comparison.losses(terms, sums_loss)
             """The batch's with `sums_loss`, else each sample's."""
         self._on_device: list[Value | None] = []
         self._count: Value | None = None

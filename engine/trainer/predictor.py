@@ -1,7 +1,8 @@
 """The net's outputs for stored samples. Training, `singa eval` and `singa predict` all come through here."""
 
 import itertools
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,16 @@ from singa.engine.devices.base import Device
 from singa.engine.devices.executable import Executable, Plan
 from singa.engine.devices.reference import ReferenceDevice
 from singa.engine.errors import UserError
-from singa.engine.graph.core import DataType, Graph, Value
+from singa.engine.graph.core import DataType, Graph, Value, active_graph
 from singa.engine.graph.expression import where
+from singa.engine.graph.functions import widened
 from singa.engine.graph.fusion import fuse_backward, fuse_forward
-from singa.engine.graph.ops.elementwise import Formulas, assign
+from singa.engine.graph.ops.elementwise import Formulas, assign, cast
 from singa.engine.graph.ops.feeding import Placement
 from singa.engine.graph.schedule import prune
 from singa.engine.nn.ends import Batch, NetInput
-from singa.engine.nn.net import add_net
+from singa.engine.nn.layers.sequences import pooled
+from singa.engine.nn.net import Net
 from singa.engine.trainer.heads import WEIGHT, HeadGraph, row_values
 from singa.engine.trainer.spec import EvaluationSpec
 from singa.engine.trainer.step import TrainingSetup
@@ -28,19 +31,52 @@ class Inference:
     """The inference graph, with batch norm folded into the filters. Building it allocates nothing."""
 
     def __init__(
-        self, setup: TrainingSetup, spec: EvaluationSpec, batch_size: int, dtype: DataType = "float32"
+        self,
+        setup: TrainingSetup,
+        spec: EvaluationSpec,
+        batch_size: int,
+        dtype: DataType = "float32",
+        wanted: Callable[[Net], list[Value]] = lambda net: net.outputs,
     ) -> None:
+        """`wanted` may make other outputs of the net than its answers."""
         self.setup, self.batch_size = setup, batch_size
         self.views = _views(setup, spec, batch_size)
         self.stores = {one.name: one.store(batch_size) for one in setup.inputs}
         self.placements = {name: Value((batch_size, len(Placement)), "int32", persistent=True) for name in self.stores}
-        self.graph = graph = Graph(label="data")
+        batch = Graph(label="data")
         inputs = {
-            one.name: one.enter(graph, self.stores[one.name], self.placements[one.name], "reflect", dtype)
+            one.name: one.enter(batch, self.stores[one.name], self.placements[one.name], "reflect", dtype)
             for one in setup.inputs
         }
-        self.net = add_net(graph, setup.net, inputs, setup.head_sizes, training=None)
-        self.graph = fuse_forward(graph, keep=self.net.outputs)
+
+        def trace(length: int | None = None) -> tuple[Graph, Net]:
+            graph = batch.with_nodes(batch.nodes)
+            net = setup.add_net(graph, inputs, dtype, known=self.net.parameters if length else (), length=length)
+            with graph.active():
+                net = replace(net, outputs=wanted(net))
+            return fuse_forward(graph, keep=net.outputs), net
+
+        self.net: Net
+        self.graph, self.net = trace()
+        self.shorter = setup.for_shorter_lengths(trace) if len(self.net.outputs[0].shape) == 2 else {}
+        """By length, the same for samples of fewer tokens."""
+
+
+def embeddings(net: Net) -> list[Value]:
+    """What the last dense layer reads. Of a sequence, its mean."""
+    features = net.features
+    return [widened(pooled(net.sequences, features, "mean") if len(features.shape) == 3 else features)]
+
+
+def logits(net: Net) -> list[Value]:
+    """The outputs, with a language model's features decoded."""
+    return [widened(net.decode(net.features))] if net.decode else net.outputs
+
+
+def next_token(net: Net) -> list[Value]:
+    """A language model's logits after each sample's last token."""
+    assert net.decode is not None
+    return [widened(net.decode(cast(active_graph(), pooled(net.sequences, net.features, "last"), net.features.dtype)))]
 
 
 def _views(setup: TrainingSetup, spec: EvaluationSpec, batch_size: int) -> list[tuple[float, Batch]]:
@@ -74,23 +110,32 @@ class InferencePlan:
         self.view = Value((2,), persistent=True)
         """Whether there were views before this one, and its weight."""
         self.outputs = [value.stored("outputs") for value in inference.net.outputs]
-        graph = inference.graph.with_nodes(inference.graph.nodes)
-        for total, value in zip(self.outputs, inference.net.outputs, strict=True):
-            formulas = Formulas()
-            earlier = where(formulas.read(self.view, 0), formulas.read(total), 0)
-            formulas.write(total, earlier + formulas.read(self.view, 1) * formulas.read(value))
-            formulas.add_to(graph)
         self.heads: list[HeadGraph] = []
         self.results: dict[Value, Value] = {}
         """Where the host finds each value that judging makes."""
         self.figures: dict[Hashable, Graph] = {} if targets is None else {"figures": self._figures(targets)}
-        self.plan = Plan(device, {"inference": fuse_backward(graph), **self.figures})
+        traces: list[tuple[Hashable, tuple[Graph, Net]]] = [("inference", (inference.graph, inference.net))]
+        self.plan = Plan(
+            device,
+            {key: self._averaging(*trace) for key, trace in [*traces, *inference.shorter.items()]} | self.figures,
+        )
+
+    def _averaging(self, graph: Graph, net: Net) -> Graph:
+        graph = graph.with_nodes(graph.nodes)
+        for total, value in zip(self.outputs, net.outputs, strict=True):
+            formulas = Formulas()
+            earlier = where(formulas.read(self.view, 0), formulas.read(total), 0)
+            formulas.write(total, earlier + formulas.read(self.view, 1) * formulas.read(value))
+            formulas.add_to(graph)
+        return fuse_backward(graph)
 
     def _figures(self, targets: Batch) -> Graph:
-        graph = Graph()
+        graph, decode = self.inference.graph.with_nodes([]), self.inference.net.decode
         for head, outputs in zip(self.inference.setup.heads, self.outputs, strict=True):
             rows = row_values(head.rows(targets[head.target.name][:1], np.ones(1)), self.inference.batch_size)
-            judged = HeadGraph(graph, head, outputs, {name: one.stored(name) for name, one in rows.items()}, False)
+            judged = HeadGraph(
+                graph, head, outputs, {name: one.stored(name) for name, one in rows.items()}, False, decode
+            )
             with graph.active():
                 wanted = [*judged.add_metrics(graph), judged.comparison.decoded]
             for value in wanted:
@@ -113,11 +158,14 @@ class Predictor:
         inference, executable = self.planned.inference, self._executable
         for name, store in inference.stores.items():
             executable.write(store, samples[name])
+        tokens = inference.setup.tokens
+        longest = int((samples[tokens.name] >= 0).sum(axis=1).max()) if tokens else 0
+        graph = next((length for length in inference.shorter if longest <= length), "inference")
         for place, (weight, placements) in enumerate(inference.views):
             executable.write(self.planned.view, np.array([place, weight]))
             for name, value in inference.placements.items():
                 executable.write(value, placements[name])
-            executable.replay("inference")
+            executable.replay(graph)
         return len(next(iter(samples.values())))
 
     def outputs(self, samples: Batch) -> list[Array]:
@@ -141,7 +189,7 @@ class Predictor:
             for name, value in head.rows.items()
         }
         results = self._figures(self._executable, given)
-        if all(np.isfinite(array).all() for array in results.values()):
+        if planned.inference.net.decode or all(np.isfinite(array).all() for array in results.values()):
             return results
         # The square of a finite output can overflow float32, as for a sample with 1e30 in place of a missing value.
         wide = Executable(Plan(ReferenceDevice(double=True), planned.figures))

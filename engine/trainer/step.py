@@ -1,9 +1,10 @@
 """The whole training step as graphs: batch, net, loss, gradients, update."""
 
 import bisect
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -19,8 +20,9 @@ from singa.engine.graph.ops.elementwise import assign, elementwise
 from singa.engine.graph.schedule import prune
 from singa.engine.nn.ends import NetInput
 from singa.engine.nn.layers.scope import Training
-from singa.engine.nn.net import NetSpec, add_net
+from singa.engine.nn.net import Net, NetSpec, add_net
 from singa.engine.nn.parameters import Parameter, matches, unmatched
+from singa.engine.nn.sequences import Memory, Sequences
 from singa.engine.trainer.batch import BatchGraph
 from singa.engine.trainer.feed import Feed
 from singa.engine.trainer.heads import Head, HeadGraph
@@ -34,6 +36,8 @@ from singa.engine.updater.updater import Rule, Updater
 MOST_STEPS_AHEAD = 1024
 TABLE_BYTES = 1 << 19
 STREAMED_BYTES = 16 << 20
+
+_Built = TypeVar("_Built")
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,39 @@ class TrainingSetup:
         return [len(head.target.outputs) for head in self.heads]
 
     @property
+    def tokens(self) -> NetInput | None:
+        return next((one for one in self.inputs if one.vocabulary_size), None)
+
+    def add_net(
+        self,
+        graph: Graph,
+        inputs: Mapping[str, Value],
+        dtype: DataType,
+        training: Training | None = None,
+        known: Sequence[Parameter] = (),
+        length: int | None = None,
+        memory: Memory | None = None,
+    ) -> Net:
+        """With `length`, for so many of the tokens."""
+        sequences = Sequences()
+        if tokens := self.tokens:
+            with graph.active():
+                inputs = {**inputs, tokens.name: inputs[tokens.name][:, :length]}
+            is_causal = self.heads[0].target.task == "language_model"
+            sequences = Sequences(
+                inputs[tokens.name], tokens.vocabulary_size, tokens.sample_shape[0], is_causal, memory
+            )
+        return add_net(graph, self.net, inputs, self.head_sizes, training, sequences, dtype, known)
+
+    def for_shorter_lengths(self, build: Callable[[int], _Built]) -> dict[int, _Built]:
+        """Leaves out those that the net cannot take, as it flattens the sequence or has a longer window."""
+        built = {}
+        for length in self.tokens.shorter_lengths if self.tokens else ():
+            with suppress(UserError):
+                built[length] = build(length)
+        return built
+
+    @property
     def passes(self) -> int:
         """How many batches one step accumulates."""
         return self.optimizer.accumulate or 1
@@ -73,6 +110,17 @@ class Stage(NamedTuple):
     """False for the passes that only accumulate."""
     bucket: int | None = None
     """Set for a graph that does nothing but average that bucket of weights between workers."""
+    length: int | None = None
+    """Set for a graph that takes fewer tokens than a sample can have."""
+
+
+class _Forward(NamedTuple):
+    graph: Graph
+    net: Net
+    heads: list[HeadGraph]
+    objectives: list[tuple[Value, list[Parameter]]]
+    rules: list[Rule]
+    recorded: list[Value]
 
 
 class TrainingStep:
@@ -91,29 +139,45 @@ class TrainingStep:
         self.batch = BatchGraph(graph, setup.inputs, setup.heads, feed, len(self.exchange.places), capacity, dtype)
         shared = self.exchange.sum_statistics
         training = Training(setup.seed, self.position, setup.net.freeze, shared and setup.batch_size, shared)
-        self.net = add_net(graph, setup.net, self.batch.inputs, setup.head_sizes, training)
-        ends = zip(setup.heads, self.net.outputs, self.batch.targets, strict=True)
-        self.heads = [HeadGraph(graph, *end, sums_loss=True) for end in ends]
-        self._objectives, rules = self._add_objectives(graph)
-        losses = [*(head.loss for head in self.heads), *(loss for loss, _ in self._objectives)]
-        forward = fuse_forward(graph, keep=[*self.net.outputs, *losses])
-        self.recorded = [value for head in self.heads for value in head.add_metrics(forward)]
+        whole = self._forward(graph, dtype, training)
+        self.net, self.heads, self.recorded = whole.net, whole.heads, whole.recorded
+        shorter = setup.for_shorter_lengths(lambda length: self._forward(graph, dtype, training, whole.net, length))
+        self._lengths = list(shorter)
 
-        self.updater = Updater(setup.optimizer, rules, self.net.parameters, clock, scales_loss=dtype == "float16")
+        self.updater = Updater(setup.optimizer, whole.rules, self.net.parameters, clock, scales_loss=dtype == "float16")
         fed = [*self.batch.fed, self.position, self.updater.row]
         row_bytes = 4 * setup.passes * sum(value.size for value in fed + self.recorded)
         self.steps_ahead = max(1, min(most_steps, TABLE_BYTES // row_bytes))
         self.tables = Tables(self.steps_ahead * setup.passes, fed, self.recorded)
         self._totals = {parameter: parameter.value.stored("accumulated") for parameter in self.net.parameters}
         self._phases, self._averagings = self.updater.phases(), self.exchange.averagings(self.net.parameters)
-        stages = [Stage(step, updates) for step in self._phases for updates in {setup.passes == 1, True}]
-        self.graphs = {stage: self._complete(forward.with_nodes(forward.nodes), stage) for stage in stages}
+        self.graphs = {
+            (stage := Stage(step, updates, None, length)): self._complete(forward, stage)
+            for length, forward in [(None, whole), *shorter.items()]
+            for step in self._phases
+            for updates in {setup.passes == 1, True}
+        }
         self.graphs |= {Stage(0, False, bucket): graph for bucket, graph in enumerate(self._averagings)}
 
-    def _add_objectives(self, graph: Graph) -> tuple[list[tuple[Value, list[Parameter]]], list[Rule]]:
+    def _forward(
+        self, batch: Graph, dtype: DataType, training: Training, whole: Net | None = None, length: int | None = None
+    ) -> _Forward:
+        graph, setup = batch.with_nodes(batch.nodes), self.setup
+        net = setup.add_net(graph, self.batch.inputs, dtype, training, whole.parameters if whole else (), length)
+        ends = zip(setup.heads, net.outputs, self.batch.targets, strict=True)
+        heads = [HeadGraph(graph, *end, sums_loss=True, decode=net.decode) for end in ends]
+        objectives, rules = self._add_objectives(graph, net, heads)
+        kept = [*net.outputs, *(head.loss for head in heads), *(loss for loss, _ in objectives)]
+        graph = fuse_forward(graph, keep=[*kept, *(value for head in heads for value in head.comparison.kept)])
+        recorded = [value for head in heads for value in head.add_metrics(graph)]
+        return _Forward(graph, net, heads, objectives, rules, recorded)
+
+    def _add_objectives(
+        self, graph: Graph, net: Net, heads: Sequence[HeadGraph]
+    ) -> tuple[list[tuple[Value, list[Parameter]]], list[Rule]]:
         """Each one's loss and the tensors that it moves; and the updaters of all tensors."""
-        free = [parameter for parameter in self.net.parameters if parameter.trainable]
-        losses, checks, objectives = {head.head.target.name: head.loss for head in self.heads}, Checks(), []
+        free = [parameter for parameter in net.parameters if parameter.trainable]
+        losses, checks, objectives = {head.head.target.name: head.loss for head in heads}, Checks(), []
         rules = [Rule(self.setup.optimizer, [], ("updater",))]
         for place, objective in enumerate(self.setup.objectives):
             key, moved = ("objectives", place), [one for one in free if matches(one.name, objective.moves)]
@@ -135,26 +199,28 @@ class TrainingStep:
         checks.raise_any()
         return objectives, rules
 
-    def stages(self, step: int) -> list[Stage]:
-        """The graphs that make up that step, in order."""
+    def stages(self, step: int, tokens: int | None = None) -> list[Stage]:
+        """The graphs that make up that step, in order. `tokens` are those of its longest sample."""
+        length = next((one for one in self._lengths if tokens is not None and tokens <= one), None)
         phase = self._phases[bisect.bisect_right(self._phases, step) - 1]
-        stages = [Stage(phase, False)] * (self.setup.passes - 1) + [Stage(phase, True)]
+        stages = [Stage(phase, False, None, length)] * (self.setup.passes - 1) + [Stage(phase, True, None, length)]
         return [*stages, Stage(0, False, step % len(self._averagings))] if self._averagings else stages
 
-    def _complete(self, graph: Graph, stage: Stage) -> Graph:
-        gradients = self._add_gradients(graph, self.updater.training_at(stage.first_step))
+    def _complete(self, forward: _Forward, stage: Stage) -> Graph:
+        graph = forward.graph.with_nodes(forward.graph.nodes)
+        gradients = self._add_gradients(graph, forward, self.updater.training_at(stage.first_step))
         if self.setup.passes > 1:
             gradients = self._accumulate(graph, gradients, stage.updates)
-        graph.nodes += self.net.afterwards
+        graph.nodes += forward.net.afterwards
         if stage.updates:
             self.updater.add_updates(graph, self.exchange.sum_gradients(graph, gradients))
             self.updater.add_averages(graph)
-        return fuse_backward(prune(self.tables.around(graph)))
+        return fuse_backward(prune(self.tables.around(graph, forward.recorded)))
 
-    def _add_gradients(self, graph: Graph, parameters: list[Parameter]) -> dict[Parameter, Value]:
+    def _add_gradients(self, graph: Graph, forward: _Forward, parameters: list[Parameter]) -> dict[Parameter, Value]:
         scaling, share = self.updater.loss_scale, 1 / (self.exchange.learns_from * self.setup.passes)
         training, gradients = set(parameters), dict[Parameter, Value]()
-        for loss, moved in self._objectives:
+        for loss, moved in forward.objectives:
             graph.label = "loss"
             if scaling is None:
                 seed = assign(graph, loss.like(), lambda: share)

@@ -145,7 +145,7 @@ class Trainer:
         """At least one of the steps."""
         started, passes = time.perf_counter(), self.step.setup.passes
         for step in steps:
-            for stage in self.step.stages(step):
+            for stage in self.step.stages(step, chunk.lengths[step - chunk.steps.start] if chunk.lengths else None):
                 self.executable.replay(stage)
             if self.step.workers.size == 1 and interrupted():
                 break

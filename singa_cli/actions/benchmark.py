@@ -74,6 +74,7 @@ class Benchmark:
     device: str
     hardware: str
     precision: str
+    parameters: int
     batch_size: int
     steps: int
     samples_per_second: float
@@ -96,7 +97,7 @@ class Subject:
 
 
 def choose_subject(name: str | None, overrides: Sequence[str], progress: Progress | None, workers: int = 1) -> Subject:
-    """A model gets its usual input, its usual batch for each worker, and momentum SGD with decay. A job keeps its own
+    """A model gets its usual input, its usual batch for each worker, and its usual updater. A job keeps its own
     shapes and updater."""
     plugins.load_installed()
     if name is None:
@@ -112,15 +113,20 @@ def choose_subject(name: str | None, overrides: Sequence[str], progress: Progres
     except ValueError:
         advice = suggest(name, [*Model.members, *shipped_jobs()]) or " `singa list` shows the models and jobs."
         raise UserError(f"There is no model, shipped job or file '{name}'.{advice}") from None
-    data = Preprocessing.plain(channels_last(model.usual_input), model.usual_classes)
-    return Subject(model.type_name, _model_job(model, overrides, workers), data)
+    loaded = _model_job(model, overrides, workers)
+    if model.usual_vocabulary:
+        length = loaded.job.data.length or model.usual_input[0]
+        data = Preprocessing.plain_tokens(length, model.usual_vocabulary, model.usual_classes)
+    else:
+        data = Preprocessing.plain(channels_last(model.usual_input), model.usual_classes)
+    return Subject(model.type_name, loaded, data)
 
 
 def _model_job(model: type[Model], overrides: Sequence[str], workers: int = 1) -> LoadedJob:
     job = {
         "data": {"source": "random", "batch_size": model.usual_batch * workers},
         "net": {"model": model.type_name},
-        "updater": {"learning_rate": 0.005, "momentum": 0.9, "weight_decay": 1e-5},
+        "updater": dict(model.usual_updater),
     }
     return load_job(job, overrides)
 
@@ -205,6 +211,7 @@ def _summary(subject: Subject, compiled: CompiledJob, timing: _Timing) -> Benchm
         device=device.name,
         hardware=device.description,
         precision=device.precision,
+        parameters=sum(one.value.size for one in step.net.parameters if one.learned),
         batch_size=step.setup.batch_size,
         steps=count,
         samples_per_second=count * step.setup.samples_per_step / seconds,

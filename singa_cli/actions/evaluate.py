@@ -53,9 +53,9 @@ def evaluate(
     if single_view:
         trained = replace(trained, job=trained.job.model_copy(update={"evaluation": EvaluationSpec()}))
     split = trained.split(source, split_name, progress)
-    evaluation, trivial = trained.evaluate(split, device)
+    evaluation, baseline = trained.evaluate(split, device)
     judged = judged_targets(trained.metadata.preprocessing, evaluation, split)
-    figures = figures_of(trained.metadata.step, split, evaluation, trivial, judged)
+    figures = figures_of(trained.metadata.step, split, evaluation, baseline, judged)
     results, has_several = {one.target.name: _result(one) for one in judged}, len(evaluation.heads) > 1
     return EvaluationResult(
         **vars(TargetResult(evaluation.metrics) if has_several else results[judged[0].target.name]),
@@ -72,6 +72,8 @@ def evaluate(
 
 def _result(judged: JudgedTarget) -> TargetResult:
     names, findings = judged.target.outputs, judged.findings
+    if judged.target.has_positions:
+        return TargetResult(judged.metrics)
     if findings.class_counts is None:
         errors = zip(names, findings.errors.T, strict=True) if len(names) > 1 else ()
         per_value = {

@@ -14,9 +14,10 @@ from singa.engine.files import replacing
 from singa.engine.formats.singa.snapshot import snapshot_files, write_snapshot
 from singa.engine.formats.tensors import to_safetensors
 from singa.engine.parts import describe
-from singa.engine.trainer.predictor import Inference, InferencePlan, Predictor
+from singa.engine.trainer.predictor import Inference, InferencePlan, Predictor, logits
 from singa_cli import __version__
 from singa_cli.job.files import JOB_ENDINGS
+from singa_cli.store.hub_folder import write_hub_folder
 from singa_cli.store.outputs import prepare_output
 from singa_cli.store.weights import EXPORTED_KEY
 from singa_cli.training.trained_net import TrainedNet, require_weights
@@ -42,13 +43,18 @@ def export(snapshot: Path, output: Path, format_name: str | None = None) -> Expo
     if format_name == "onnx":
         import_extra("onnx", "onnx", "Exporting to ONNX")
     trained = TrainedNet.open(snapshot)
+    if format_name == "hub" or (format_name is None and trained.job.net.pretrained):
+        files = write_hub_folder(output, trained.metadata.preprocessing, trained.weights, trained.job.net.lora)
+        return ExportResult(trained.path, "hub", files, sum(file.stat().st_size for file in files), None)
+    if format_name is None:
+        raise _no_format(output)
     files = snapshot_files(output) if format_name == "singa" and output.name else [output]
     for path in files:
         prepare_output(path, trained.own_files())
         if path.exists() and path.suffix.lower() in (*JOB_ENDINGS, *PICTURE_ENDINGS, *TABLE_ENDINGS, ".npz"):
             raise UserError(f"{path} is a job or data by its name, and must not be overwritten. Choose another name.")
     job = trained.job
-    inference = Inference(trained.setup, job.evaluation, 1)
+    inference = Inference(trained.setup, job.evaluation, 1, wanted=logits)
     require_weights(trained.path, trained.weights, inference.net.parameters)
     weights = {parameter.name: trained.weights[parameter.name] for parameter in inference.net.parameters}
 
@@ -67,17 +73,22 @@ def export(snapshot: Path, output: Path, format_name: str | None = None) -> Expo
     return ExportResult(trained.path, format_name, files, sum(file.stat().st_size for file in files), difference)
 
 
-def _choose_format(output: Path, chosen: str | None) -> str:
+def _choose_format(output: Path, chosen: str | None) -> str | None:
+    """`None` for a name without an ending, which may be a hub folder's."""
     implied = _FORMAT_BY_ENDING.get(output.suffix.lower())
     name = chosen or implied
-    if name is None:
-        raise UserError(
-            f"{output} does not say which format to write. End it in .onnx, .safetensors or .bin (Apache SINGA's), "
-            "or give --format."
-        )
+    if name is None and output.suffix:
+        raise _no_format(output)
     if implied not in (None, "singa", name):  # Files of every kind are called .bin.
         raise UserError(f"{output} is named as {implied}, but --format says {name}. Change one of them.")
     return name
+
+
+def _no_format(output: Path) -> UserError:
+    return UserError(
+        f"{output} does not say which format to write. End it in .onnx, .safetensors or .bin (Apache SINGA's), "
+        "or give --format."
+    )
 
 
 def _write_onnx(output: Path, trained: TrainedNet, inference: Inference) -> float | None:

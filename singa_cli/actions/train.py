@@ -182,8 +182,10 @@ def _test_figures(run: OpenRun, trained: TrainedNet, ending: _Ending) -> Figures
         if (stored := Figures.model_validate_json(file.read_bytes())).step == step:
             return stored
     done = ending.evaluation if split is run.dataset.reported else None
-    evaluation, trivial = trained.evaluate(split, run.compiled.device.name, done)
-    figures = figures_of(step, split, evaluation, trivial, judged_targets(run.dataset.preprocessing, evaluation, split))
+    evaluation, baseline = trained.evaluate(split, run.compiled.device.name, done)
+    figures = figures_of(
+        step, split, evaluation, baseline, judged_targets(run.dataset.preprocessing, evaluation, split)
+    )
     with suppress(SingaError), replacing(file, like=run.folder.last) as stream:  # The result must still be told.
         stream.write(figures.model_dump_json(indent=2).encode())
     return figures

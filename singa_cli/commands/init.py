@@ -29,8 +29,11 @@ def _sizes(_context: click.Context, _parameter: click.Parameter, text: str | Non
 @click.option("--output", metavar="JOB.yaml", type=path_type, help="The default is named after SOURCE.")
 @click.option(
     "--task",
-    type=click.Choice(["classification", "multi_label", "regression"]),
+    type=click.Choice(["classification", "multi_label", "regression", "language_model"]),
     help="What the targets mean, if their values leave a doubt.",
+)
+@click.option(
+    "--model", metavar="hf:OWNER/MODEL", help="For text: a pretrained model or its folder, instead of our choice."
 )
 @click.option("--ignore", metavar="COLUMN", multiple=True, help="A column to leave out. May be repeated.")
 @click.option("--decimal-mark", type=click.Choice(["point", "comma"]), help="How to read 1.234, if in doubt.")
@@ -39,11 +42,11 @@ def _sizes(_context: click.Context, _parameter: click.Parameter, text: str | Non
 @click.option("--layout", type=click.Choice(["nchw", "nhwc"]), help="The order of the axes in an .npz, if in doubt.")
 @click.option("--shape", metavar="C,H,W", callback=_sizes, help="One sample's shape, for SINGA files that lack it.")
 @json_option
-def command(source: str, output: Path | None, as_json: bool, **settings: Any) -> None:
+def command(source: str, output: Path | None, model: str | None, as_json: bool, **settings: Any) -> None:
     """Write a good job for this data.
 
     SOURCE is a folder with a folder of photos for each class, a CSV of photos and labels, a table, an .npz,
-    a SINGA record file or a built-in set.
+    a text file, a folder of texts, a SINGA record file or a built-in set.
     """
     from pydantic import ValidationError
 
@@ -61,7 +64,7 @@ def command(source: str, output: Path | None, as_json: bool, **settings: Any) ->
         except ValidationError as error:
             first = error.errors()[0]
             raise UserError(first["msg"].removeprefix("Value error, "), first["loc"][:1]) from error
-        draft = draft_for(spec)
+        draft = draft_for(spec, model and (str(Path(model).resolve()) if Path(model).is_dir() else model))
     write_job(output, draft.text(location_from(output.parent, source)))
 
     if as_json:

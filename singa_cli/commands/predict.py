@@ -23,25 +23,37 @@ ROWS_ALIGNED_TOGETHER = 10_000
 
 @click.command()
 @click.argument("snapshot", type=path_type)
-@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@click.argument("inputs", metavar="INPUT...", nargs=-1)
+@click.option("--text", "texts", metavar="TEXT", multiple=True, help="A text as an input. May be repeated.")
+@click.option("--embed", is_flag=True, help="Give each input's vector: what the last dense layer reads.")
 @click.option("--top", metavar="K", type=click.IntRange(min=1), help="Give the K likeliest classes.")
-@click.option("--output", metavar="FILE.csv", type=path_type, help="Write a table instead.")
+@click.option("--output", metavar="FILE.csv", type=path_type, help="Write a table instead; with --embed, also .npy.")
 @device_option
 @plugin_option
 @json_option
 def command(
-    snapshot: Path, inputs: tuple[str, ...], top: int | None, output: Path | None, device: str | None, as_json: bool
+    snapshot: Path,
+    inputs: tuple[str, ...],
+    texts: tuple[str, ...],
+    embed: bool,
+    top: int | None,
+    output: Path | None,
+    device: str | None,
+    as_json: bool,
 ) -> None:
     """Apply a trained net to new data.
 
-    SNAPSHOT is a file or a run folder. Each INPUT is a photo, a folder of photos, a table or an .npz.
+    SNAPSHOT is a file, a run folder, hf:OWNER/MODEL or a folder in the hub's layout. Each INPUT is a photo, a text
+    file, a folder of them, a table or an .npz.
     """
+    if not inputs and not texts:
+        raise click.UsageError("Missing argument 'INPUT...'. Give files or folders, or --text.")
     with _startup.importing():
         from singa_cli.actions.predict import predict, write_predictions
         from singa_cli.ui.download_display import download_progress
 
     with download_progress() as progress:
-        predictions, ranked = predict(snapshot, inputs, top, device, progress, output), top is not None
+        predictions, ranked = predict(snapshot, inputs, top, device, progress, output, texts, embed), top is not None
     with terminal.json_list() if as_json else nullcontext() as add:
         if add is not None:
             predictions = _each_told(predictions, add)
@@ -59,7 +71,8 @@ def command(
 def _each_told(predictions: Iterable["Prediction"], add: Callable[[object], None]) -> Iterator["Prediction"]:
     for each in predictions:
         documents = {name: _document(answer) for name, answer in each.answers.items()}
-        add({"input": each.input, **({"targets": documents} if each.targets else documents[""])})
+        answer = {"targets": documents} if each.targets else documents[""]
+        add({"input": each.input, **(answer if each.embedding is None else {"embedding": each.embedding})})
         yield each
 
 
@@ -68,6 +81,8 @@ def _document(answer: "Answer") -> dict[str, Any]:
 
 
 def _row(prediction: "Prediction", ranked: bool) -> list[str]:
+    if prediction.embedding is not None:
+        return [prediction.input, " ".join(f"{number:.5g}" for number in prediction.embedding)]
     answers = prediction.answers.items()
     return [prediction.input, *(f"{name}: " * bool(name) + _text(answer, ranked) for name, answer in answers)]
 

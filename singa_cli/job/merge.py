@@ -44,6 +44,8 @@ class _Merger:
         if isinstance(new, Scalar) and is_null(new) and not new.text and (block or family):
             # A block whose keys are all commented out changes nothing.
             return new if base is None or pick(options, Nothing) else base
+        if family and isinstance(new, Scalar) and family.part.is_location(new.text):
+            return new
         if family and not isinstance(new, Items):
             return self._part(base, new, family.part, key)
         if not isinstance(new, Entries):

@@ -9,7 +9,7 @@ from typing import Any
 
 from singa.datasets.sources.builtin import SETS, is_builtin
 from singa.engine.errors import suggest
-from singa.engine.parts import loose, spelt
+from singa.engine.parts import Part, loose, spelt
 from singa.engine.text import shortened
 from singa_cli.job import syntax
 from singa_cli.job.forms import Block, Choice, Family, Flag, Nothing, Number, Options, Text, pick
@@ -46,7 +46,15 @@ def convert_scalar(node: Scalar, options: Options) -> Any:
         return UNFIT
     if pick(options, Number) and _looks_numeric(text):
         return UNFIT
+    if (family := pick(options, Family)) and not _names_place(node, family.part):
+        return UNFIT
     return _locate(text, node.place.origin.folder) if as_text.is_path else text
+
+
+def _names_place(node: Scalar, family: type[Part]) -> bool:
+    """A part's name goes before a folder's."""
+    is_folder = os.path.isdir(os.path.join(node.place.origin.folder, node.text))  # noqa: PTH112, PTH118
+    return family.is_location(node.text) or (is_folder and not spelt(node.text, family.members))
 
 
 def means_nothing(node: Scalar, options: Options) -> bool:

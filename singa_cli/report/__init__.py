@@ -5,7 +5,7 @@ from singa.engine.files import replacing
 from singa.engine.text import format_duration
 from singa.engine.trainer.evaluation import Evaluation
 from singa_cli.job.loader import job_to_yaml
-from singa_cli.report import classes, curves, samples, values
+from singa_cli.report import classes, curves, samples, values, writing
 from singa_cli.report.markup import Html, metric_name, section, tag
 from singa_cli.report.style import STYLE
 from singa_cli.store.folder import RunFolder
@@ -45,14 +45,21 @@ def write_report(
         _heading(name, trained, run, split.name, len(split), test),
         _tiles(evaluation, split.name, run, trained.setup.samples_per_step, test),
         curves.section_of(read_log(folder.metrics), trained.metadata.step),
-        *(part for one in judged for part in _target_sections(one, dataset, len(data.targets) > 1)),
-        samples.training_section(trained, dataset),
+        *_details(trained, dataset, judged),
         section("Job", "With every default filled in.", tag("pre", job_to_yaml(trained.job), class_="card")),
         tag("footer", " · ".join(f"{key} {fact}" for key, fact in run.environment.items())),
     ]
     document = tag("html", tag("head", *head), tag("body", tag("main", *page)), lang="en")
     with replacing(folder.report, like=folder.last) as file:
         file.write(f"<!doctype html>\n{document}\n".encode())
+
+
+def _details(trained: TrainedNet, dataset: Dataset, judged: list[JudgedTarget]) -> list[Html]:
+    targets = dataset.preprocessing.targets
+    if targets[0].has_positions:
+        return [writing.section_of(trained, dataset)]
+    sections = (part for one in judged for part in _target_sections(one, dataset, len(targets) > 1))
+    return [*sections, samples.training_section(trained, dataset)]
 
 
 def _target_sections(judged: JudgedTarget, dataset: Dataset, is_named: bool) -> list[Html]:
@@ -87,7 +94,7 @@ def _tiles(
     metrics, tiles = test.metrics if test else evaluation.metrics, list[tuple[str, ...]]()
     for label in sorted(metrics, key=lambda label: label == "loss"):
         notes = [f"95%: {interval_text(label, test.intervals[label])}"] if test and label in test.intervals else []
-        notes += [f"baseline {figure_text(label, test.baseline[label], 1)}"] if test else []
+        notes += [f"baseline {figure_text(label, test.baseline[label], 1)}"] if test and label in test.baseline else []
         tiles.append(
             (figure_text(label, metrics[label]), f"{'test' if test else split_name} {metric_name(label)}", *notes)
         )

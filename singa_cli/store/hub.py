@@ -37,10 +37,8 @@ class _Index(BaseModel):
 
 def fetch_pretrained(location: str) -> Pretrained:
     """Takes the files from the hub client's cache, and downloads them if they are not there."""
-    repository = location.removeprefix(PREFIX)
-    if not re.fullmatch(r"[\w.-]+/[\w.-]+", repository):
-        raise UserError(f"'{location}' is not of the form hf:OWNER/MODEL.", _KEY)
-    shards = _shards(repository)
+    repository = _repository(location)
+    shards = shards_of(location)
     settings = _download(repository, "config.json")
     normalization = _normalization(settings) if settings else None
     if normalization is None and (settings := _download(repository, _PROCESSOR)):
@@ -48,26 +46,56 @@ def fetch_pretrained(location: str) -> Pretrained:
     return Pretrained(shards, normalization)
 
 
+def _repository(location: str) -> str:
+    if not re.fullmatch(r"[\w.-]+/[\w.-]+", repository := location.removeprefix(PREFIX)):
+        raise UserError(f"'{location}' is not of the form hf:OWNER/MODEL.", _KEY)
+    return repository
+
+
+def file_of(location: str, name: str, is_optional: bool = False) -> Path | None:
+    """Of a hub model or of a folder in its layout. `None` if it has no such file."""
+    if not location.startswith(PREFIX):
+        return path if (path := Path(location, name)).is_file() else None
+    try:
+        return _download(_repository(location), name)
+    except RunError as error:
+        # A mirror refuses what it lacks. Without a network, a model that was fetched earlier is taken as it is.
+        if is_optional and (_is_refusal(error.__cause__) or _is_fetched(_repository(location))):
+            return None
+        raise
+
+
+def _is_refusal(error: BaseException | None) -> bool:
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    return error is not None and (status in (403, 404) or _is_refusal(error.__cause__))
+
+
+def _is_fetched(repository: str) -> bool:
+    return any(isinstance(_cached(repository, name), str) for name in (WEIGHTS, _INDEX))
+
+
 def normalization_in(folder: Path) -> Normalization | None:
     """Of a model that was downloaded by hand."""
     return _normalization(folder / "config.json") or _normalization(folder / _PROCESSOR)
 
 
-def _shards(repository: str) -> tuple[Path, ...]:
-    index = _cached(repository, _INDEX)
-    if not isinstance(index, str) and (whole := _download(repository, WEIGHTS)):
+def shards_of(location: str) -> tuple[Path, ...]:
+    has_index = location.startswith(PREFIX) and isinstance(_cached(_repository(location), _INDEX), str)
+    if not has_index and (whole := file_of(location, WEIGHTS)):
         return (whole,)
-    if (index := _download(repository, _INDEX)) is None:
-        problem = f"{PREFIX}{repository} has no {WEIGHTS}, whole or in shards."
+    if (index := file_of(location, _INDEX)) is None:
+        problem = f"{location} has no {WEIGHTS}, whole or in shards."
         raise UserError(f"{problem} Other formats can run code, and are not read.", _KEY)
     try:
         names = sorted(set(_Index.model_validate_json(index.read_bytes()).weight_map.values()))
     except ValidationError as error:
-        raise UserError(f"The {_INDEX} of {repository} is no list of safetensors files.", _KEY) from error
+        raise UserError(
+            f"The {_INDEX} of {location.removeprefix(PREFIX)} is no list of safetensors files.", _KEY
+        ) from error
     shards = []
     for name in names:
-        if (shard := _download(repository, name)) is None:
-            raise UserError(f"{PREFIX}{repository} lacks {name}, which its {_INDEX} names.", _KEY)
+        if (shard := file_of(location, name)) is None:
+            raise UserError(f"{location} lacks {name}, which its {_INDEX} names.", _KEY)
         shards.append(shard)
     return tuple(shards)
 

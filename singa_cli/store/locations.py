@@ -7,7 +7,14 @@ from pathlib import Path
 
 from singa_cli.job.spec import Job
 
-LOCATIONS = (("data", "source"), ("data", "validation"), ("data", "test"), ("net", "weights"))
+LOCATIONS = (
+    ("data", "source"),
+    ("data", "validation"),
+    ("data", "test"),
+    ("data", "tokenizer"),
+    ("net", "weights"),
+    ("net", "model"),
+)
 """The job keys that can hold a path."""
 
 

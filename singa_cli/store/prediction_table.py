@@ -1,11 +1,14 @@
-"""Predictions as a CSV or TSV that is safe to open in a spreadsheet."""
+"""Predictions as a CSV or TSV that is safe to open in a spreadsheet, and embeddings as an array."""
 
 import codecs
 import csv
 import re
+import shutil
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+
+import numpy as np
 
 from singa.datasets.targets import Answer
 from singa.engine.files import replacing
@@ -34,6 +37,19 @@ def write_table(path: Path, rows: Iterable[Row]) -> int:
         file.write(b"" if is_ascii else codecs.BOM_UTF8)
         spool.seek(0)
         file.writelines(line.encode() for line in spool)
+    return count
+
+
+def write_rows(path: Path, rows: Iterable[Sequence[float]]) -> int:
+    """As float32 in an .npy, in the same way."""
+    count = width = 0
+    with replacing(path) as file, tempfile.TemporaryFile(dir=path.parent) as spool:
+        for row in rows:
+            spool.write(np.array(row, "<f4").tobytes())
+            count, width = count + 1, len(row)
+        np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": (count, width)})
+        spool.seek(0)
+        shutil.copyfileobj(spool, file)
     return count
 
 

@@ -91,6 +91,10 @@ def setup_of(job: Job, data: Preprocessing, batch_size: int) -> TrainingSetup:
         if data.skips_last_layer and job.net.layers
         else job.net
     )
+    if net.pretrained:
+        from singa_cli.store.published import model_of
+
+        net = net.model_copy(update={"model": model_of(net.pretrained, data)})
     return TrainingSetup(net, data.inputs, heads, job.updater, job.seed, batch_size, job.cluster, objectives)
 
 

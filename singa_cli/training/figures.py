@@ -27,7 +27,7 @@ class Figures(BaseModel):
 
 
 def figures_of(
-    step: int, split: Split, evaluation: Evaluation, trivial: Evaluation, judged: Sequence[JudgedTarget]
+    step: int, split: Split, evaluation: Evaluation, baseline: dict[str, float], judged: Sequence[JudgedTarget]
 ) -> Figures:
     clusters = np.arange(len(split)) if split.clusters is None else split.clusters
     whole = Sampling(clusters)
@@ -45,5 +45,5 @@ def figures_of(
         independent_samples=whole.independent,
         metrics=evaluation.metrics,
         intervals=intervals,
-        baseline=trivial.metrics,
+        baseline=baseline,
     )

@@ -12,11 +12,13 @@ from singa.datasets.preprocessing import Preprocessing
 from singa.engine.arrays import Array, Weights
 from singa.engine.errors import UserError, UserErrors
 from singa.engine.home import thread_count
+from singa.engine.nn.adapters import Lora
 from singa.engine.nn.net import Net
 from singa.engine.nn.parameters import Parameter
 from singa.engine.text import listing
 from singa_cli.job.spec import Job
 from singa_cli.store.metadata import outputs_of
+from singa_cli.store.published import PublishedModel, ending_of
 from singa_cli.store.weights import GivenWeights
 
 logger = logging.getLogger(__name__)
@@ -56,14 +58,20 @@ class _Awaited(Mapping[str, Array]):
 
 
 def given_weights(job: Job, data: Preprocessing, net: Net) -> Weights:
-    """Those of `net.weights` that the net takes."""
-    if job.net.weights is None:
+    """Those of `net.weights`, or else of a pretrained model, that the net takes."""
+    location, key = job.net.weights or job.net.pretrained, _KEY if job.net.weights else ("net", "model")
+    if location is None:
         return {}
     try:
-        tensors, outputs = GivenWeights(job.net.weights).read({one.name: one.shape for one in net.parameters})
+        if job.net.weights:
+            tensors, outputs = GivenWeights(location).read({one.name: one.shape for one in net.parameters})
+        else:
+            tensors, outputs = PublishedModel(location).read(ending_of(data))
+        return _match(location, tensors, net, outputs in (None, outputs_of(data)), is_published=not job.net.weights)
     except UserError as error:
-        raise UserError(str(error), _KEY) from error
-    return _match(job.net.weights, tensors, net, same_outputs=outputs in (None, outputs_of(data)))
+        for each in error.errors:
+            each.key = key
+        raise
 
 
 def unwrapped(tensors: Weights, names: Collection[str]) -> Weights:
@@ -83,7 +91,7 @@ def unwrapped(tensors: Weights, names: Collection[str]) -> Weights:
     return {name.removeprefix(prefix): array for name, array in tensors.items()}
 
 
-def _match(location: str, tensors: Weights, net: Net, same_outputs: bool) -> Weights:
+def _match(location: str, tensors: Weights, net: Net, same_outputs: bool, is_published: bool) -> Weights:
     """Pairs tensors with parameters by name, and reports every one that is left over on either side."""
     parameters = net.parameters
     # PyTorch counts batches for a form of batch norm that has no counterpart here.
@@ -102,13 +110,16 @@ def _match(location: str, tensors: Weights, net: Net, same_outputs: bool) -> Wei
             "The classes differ from those of %s, so %s start afresh.", location, listing([p.name for p in heads])
         )
         offered = {name: array for name, array in offered.items() if name not in {one.name for one in heads}}
-    expected = [parameter for parameter in parameters if parameter not in heads]
+    new = ("pooler.", "head.", "joined.") if is_published else ()
+    expected = [one for one in parameters if not (one in heads or Lora.owns(one.name) or one.name.startswith(new))]
 
     mistakes = [problem for parameter in parameters if (problem := _problem(parameter, offered.get(parameter.name)))]
     if mistakes:
         more = [f"{len(mistakes) - 5} more tensors do not fit."] if len(mistakes) > 5 else []
         raise UserErrors([UserError(problem, _KEY) for problem in mistakes[:5] + more])
     if missing := [parameter.name for parameter in expected if parameter.name not in offered]:
+        if is_published:
+            raise UserError(f"{location} lacks the tensors for {listing(missing)}, which its config.json implies.")
         logger.warning("%s lacks %s, which start from their initializers.", location, listing(missing))
     if unused := sorted(offered.keys() - {parameter.name for parameter in parameters}):
         logger.warning("The net has no place for %s of %s.", listing(unused), location)

@@ -42,7 +42,7 @@ def figure_rows(
             f"{split} {label}",
             figure_text(label, metrics[label]),
             f"95% interval {interval_text(label, intervals[label])}" if label in intervals else "",
-            f"baseline {figure_text(label, baseline[label], 1)}",
+            f"baseline {figure_text(label, baseline[label], 1)}" if label in baseline else "",
         ]
         for label in sorted(metrics, key=lambda label: label.rpartition("/")[2] == "loss")
     ]

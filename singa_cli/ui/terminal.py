@@ -63,6 +63,12 @@ def print_text(text: str = "") -> None:
     sys.stdout.write(_safe_lines(text) + "\n")
 
 
+def print_piece(text: str) -> None:
+    """Part of a result that is still being made, shown at once. Tabs stay, as no column follows."""
+    sys.stdout.write("\t".join(map(_safe_lines, text.split("\t"))))
+    sys.stdout.flush()
+
+
 def notice(message: str, label: str = "", style: str = "") -> None:
     """Lines on stderr, made safe and never wrapped. `style` is the label's."""
     head, lines = f"{label}: " if label else "", _safe_lines(message)

@@ -111,7 +111,7 @@ def test_without_shuffling_the_files_order_holds(feed):
 def test_validation_samples_are_never_trained_on(feed, tmp_path, limit):
     x = np.arange(COUNT, dtype=np.uint8).reshape(-1, 1, 1, 1)
     pictures, labels = seen(feed(x=x, y=OWN_CLASSES % 2, validation=0.25, limit=limit), stop=30)
-    data = open_dataset(DataSpec(source=str(tmp_path / "data.npz"), validation=0.25))
+    data = open_dataset(DataSpec(source=str(tmp_path / "data.npz"), validation=0.25, test="none"))
     assert set(pictures.ravel()) == set(data.train.rows)
     assert np.array_equal(pictures.ravel() % 2, labels)
 

@@ -7,7 +7,7 @@ import singa_cli.job.spec  # noqa: F401
 from singa.engine.devices.reference import ReferenceDevice
 from singa.engine.nn.layers.base import Layer
 from support.compare import Compiled, assert_close, assert_matches_finite_differences, assert_matches_reference
-from support.nets import example_layers, layers_case
+from support.nets import NAMES, OVER_SEQUENCES, example_layers, layers_case
 
 VARIANTS = [
     ("conv", {"kernel": [2, 3], "stride": [2, 1], "padding": [1, 0], "dilation": [1, 2], "groups": 2}),
@@ -25,7 +25,7 @@ VARIANTS = [
     ("scale", {"factor": -3}),
     ("sequence", {"repeat": 2}),
 ]
-EXAMPLES = [(name, {}) for name in Layer.members] + VARIANTS
+EXAMPLES = [(name, {}) for name in NAMES] + VARIANTS
 every_layer = pytest.mark.parametrize(("name", "keys"), EXAMPLES, ids=lambda value: str(value).replace(" ", ""))
 
 
@@ -95,7 +95,9 @@ def torch_twins():
 
 @pytest.mark.peer
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
-@pytest.mark.parametrize(("name", "keys"), [example for example in EXAMPLES if example[0] != "dropout"])
+@pytest.mark.parametrize(
+    ("name", "keys"), [example for example in EXAMPLES if example[0] not in ("dropout", *OVER_SEQUENCES)]
+)
 def test_layer_matches_pytorch(name, keys):
     torch = pytest.importorskip("torch")
     layers = example_layers(name, **keys)

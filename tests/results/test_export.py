@@ -35,7 +35,7 @@ from singa_cli.training.compiled_job import setup_of
 from singa_cli.training.trained_net import TrainedNet
 from support.data import plain_data
 from support.devices import device_or_skip
-from support.nets import SHAPE, example_layers
+from support.nets import NAMES, SHAPE, example_layers
 from support.results import trained_run
 from support.training import singa
 
@@ -95,7 +95,7 @@ def assert_exports(layers, shape=SHAPE[1:], **evaluation):
     np.testing.assert_allclose(run_model(model, np.moveaxis(samples, -1, 1)), expected, rtol=1e-5, atol=2e-5)
 
 
-@pytest.mark.parametrize(("name", "keys"), [(name, {}) for name in Layer.members] + VARIANTS, ids=str)
+@pytest.mark.parametrize(("name", "keys"), [(name, {}) for name in NAMES] + VARIANTS, ids=str)
 def test_every_layer(name, keys):
     assert_exports(example_layers(name, **({"units": 5} if name == "dense" else keys)))
 

@@ -2,11 +2,15 @@
 
 import numpy as np
 
+import singa.engine.nn.layers  # noqa: F401
 from singa.engine.nn.layers.base import Layer
 from singa.engine.nn.layers.scope import Scope, Trace, Training
 
 # Values for the keys that have no default, by name. With these every registered layer can be built.
-REQUIRED_KEYS = {"filters": 6, "groups": 2, "layers": ["tanh"], "shape": [2, -1, 3]}
+REQUIRED_KEYS = {"filters": 6, "groups": 2, "layers": ["tanh"], "shape": [2, -1, 3], "units": 4}
+OVER_SEQUENCES = {"positions", "rnn", "lstm", "gru", "attention", "transformer", "rms_norm", "conv1d", "sequence_pool"}
+"""tests/text holds these to PyTorch, and `embedding`, which alone takes no pictures."""
+NAMES = [name for name in Layer.members if name != "embedding"]
 SHAPE = (3, 7, 6, 4)
 
 

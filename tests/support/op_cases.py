@@ -7,6 +7,7 @@ import numpy as np
 from singa.engine.graph import maths
 from singa.engine.graph.composite import Composite
 from singa.engine.graph.core import Value
+from singa.engine.graph.ops.attention import Heads, Rotate, attend
 from singa.engine.graph.ops.batch_norm import Normalize, moments
 from singa.engine.graph.ops.convolution import convolution, transposed_convolution
 from singa.engine.graph.ops.dropout import Dropout, Random
@@ -14,9 +15,12 @@ from singa.engine.graph.ops.elementwise import Formulas, cast, elementwise, repa
 from singa.engine.graph.ops.feeding import Blend, Gather
 from singa.engine.graph.ops.picture_reshape import reshape_samples
 from singa.engine.graph.ops.pooling import AveragePool, max_pool
+from singa.engine.graph.ops.recurrence import GATES, Recurrence, recur
 from singa.engine.graph.ops.reduction import sum_of_squares
+from singa.engine.graph.ops.row_norm import row_norm
 from singa.engine.graph.ops.sample_norm import channel_window_sum, log_softmax, standardize
 from singa.engine.graph.ops.shape import concatenate, take_slice
+from singa.engine.graph.ops.token_loss import token_figures
 from singa.engine.graph.ops.window import Window
 
 
@@ -188,6 +192,51 @@ def attention(query, key, value):
     return (maths.softmax(scores) @ heads[2]).permute(0, 2, 1, 3).reshape(2, 5, 18)
 
 
+def lengths_of(bench, *counts):
+    return elementwise(bench.graph, lambda x: x, bench.given(np.array(counts, np.float32)[:, None]), dtype="float32")
+
+
+def attended(heads, steps, causal, counts=None, rotary=False):
+    def case(bench):
+        packed = bench.activation(len(counts or "ab"), steps, heads.channels)
+        if rotary:
+            angles = bench.graph.constant(np.arange(steps)[:, None] * 0.7 ** np.arange(heads.width // 2))
+            inputs = [packed, maths.cos(angles), maths.sin(angles)]
+            packed = bench.graph.add(Rotate(heads), inputs, [packed.like()]).output()
+        return attend(packed, counts and lengths_of(bench, *counts), heads, causal)
+
+    return case
+
+
+def recurrent(cell, reverse, units, counts=None):
+    def case(bench):
+        gates = GATES[cell] * units
+        terms, filters = bench.activation(len(counts or "abcdefg"), 4, gates), bench.filter(gates, 1, 1, units)
+        lengths = counts and lengths_of(bench, *counts)
+        return recur(Recurrence(cell, reverse), terms, filters, bench.vector(gates), lengths)[0]
+
+    return case
+
+
+def row_normed(centres, shape):
+    def case(bench):
+        source, width = bench.activation(*shape, mean=0.5), shape[-1]
+        return source + row_norm(
+            source, bench.vector(width, 1), bench.vector(width) if centres else None, 1e-5, centres
+        )
+
+    return case
+
+
+def token_loss(rows, vocabulary):
+    def case(bench):
+        table = bench.variable(bench.random.normal(0, 0.3, (vocabulary, 9)))
+        classes = lengths_of(bench, *bench.random.integers(-1, vocabulary, rows - 1), -1)
+        return token_figures(bench.activation(rows, 9), lambda x: x @ table.mT, classes, vocabulary)[1] / rows
+
+    return case
+
+
 def looked_up(scatter, rows, width, count):
     def case(bench):
         indices = bench.given(bench.random.integers(-1, rows + 1, count).astype(np.int32))
@@ -292,6 +341,18 @@ CASES = {
     "take-numbers": looked_up(False, 9, (), (11,)),
     "scatter-add": looked_up(True, 7, (13,), (3, 99)),
     "uniform": uniform,
+    "attend": attended(Heads(2, 2, 8), 5, False),
+    "attend-padded": attended(Heads(3, 3, 5), 19, False, (19, 0, 7)),
+    "attend-causal-grouped": attended(Heads(4, 2, 18), 53, True, rotary=True),
+    "rnn": recurrent("tanh", False, 5),
+    "rnn-relu-backwards": recurrent("relu", True, 9, (4, 1)),
+    "lstm": recurrent("lstm", False, 70),
+    "lstm-padded-backwards": recurrent("lstm", True, 11, (2, 4, 0)),
+    "gru": recurrent("gru", False, 19),
+    "gru-padded-backwards": recurrent("gru", True, 8, (3, 4, 1)),
+    "layer-norm-of-rows": row_normed(True, (3, 50, 21)),
+    "rms-norm": row_normed(False, (2, 3, 32)),
+    "token-loss": token_loss(13, 37),
     "conv-transposed": transposed,
     "tied-filter": tied_filter,
     "composite": lambda bench: RootMeanSquare()(bench.activation(3, 4, 21), bench.vector(21, 1)),

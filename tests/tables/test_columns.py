@@ -232,7 +232,7 @@ def test_real_tables():
         return open_dataset(DataSpec(source=str(shared_path(f"data/csv/{name}.csv")), target=target))
 
     cars = opened("cars", "Miles_per_Gallon")
-    assert len(cars.train) + len(cars.validation) == 398
+    assert sum(map(len, cars.splits.values())) == 398
     assert kinds(cars.preprocessing).items() >= {"Year": "date", "Origin": "category", "Horsepower": "number"}.items()
     assert "Name" not in kinds(cars.preprocessing)
     raw = kinds(opened("penguins-raw", "Species").preprocessing)

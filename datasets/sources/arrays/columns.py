@@ -6,13 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from singa.datasets.examples import SampleColumn, Where
+from singa.datasets.examples import SampleColumn, Texts, TokenRows, Where
 from singa.datasets.keys import keys_of_rows
 from singa.datasets.samples import ArraySamples, narrowed
 from singa.datasets.tables.sheet import Column, Sheet
 from singa.datasets.tables.text import tidy
 from singa.engine.arrays import Array, Shape, channels_last
 from singa.engine.errors import UserError
+from singa.engine.graph.ops.lookup import MOST_ROWS
 
 MOST_CHANNELS = 4
 """An axis this short is taken for the channels."""
@@ -71,6 +72,29 @@ def as_samples(array: Array, where: str, layout: str, expected: Shape | None) ->
         return narrowed(array)
     with np.errstate(over="ignore"):
         return np.ascontiguousarray(array, np.uint8 if array.dtype == np.uint8 else np.float32)
+
+
+def as_series(array: Array, where: str) -> Array:
+    """float32 (n, T, C)."""
+    if array.dtype.kind not in "biuf" or array.ndim not in (2, 3) or 0 in array.shape[1:]:
+        raise UserError(f"{where} is {array.dtype.name} {array.shape}, but sequences are numbers (N, T) or (N, T, C).")
+    with np.errstate(over="ignore"):
+        return np.ascontiguousarray(array.reshape(*array.shape[:2], -1), np.float32)
+
+
+def as_tokens(name: str, array: Array, where: str, checksum: str) -> Texts | TokenRows:
+    """Padding is moved to the end, wherever it stood."""
+    if array.dtype.kind == "U" and array.ndim == 1:
+        return Texts(name, array.tolist())
+    is_whole = array.dtype.kind in "iu" or (
+        array.dtype.kind == "f" and (np.isfinite(array) & (array == array.round())).all()
+    )
+    if not is_whole or array.ndim != 2 or not array.shape[1]:
+        raise UserError(f"{where} is {array.dtype.name} {array.shape}, but tokens are whole numbers (N, T).")
+    if array.max() >= MOST_ROWS:
+        raise UserError(f"{where} has the token {array.max()}, and the limit is {MOST_ROWS - 1:,}. Number them from 0.")
+    tokens = np.take_along_axis(array, np.argsort(array < 0, axis=1, kind="stable"), axis=1)
+    return TokenRows(name, np.maximum(tokens.astype(np.int64), -1).astype(np.int32), checksum)
 
 
 def _has_channels_first(shape: Shape, where: str, layout: str, expected: Shape | None) -> bool:

@@ -7,7 +7,14 @@ import numpy as np
 
 from singa.datasets.examples import CellColumns, Examples, InputColumn, SplitName, Wanted, Where
 from singa.datasets.sources.arrays.archive import Archive, open_archive
-from singa.datasets.sources.arrays.columns import ArrayColumn, as_samples, as_sheet, refuse_non_finite
+from singa.datasets.sources.arrays.columns import (
+    ArrayColumn,
+    as_samples,
+    as_series,
+    as_sheet,
+    as_tokens,
+    refuse_non_finite,
+)
 from singa.datasets.sources.base import Request, Source, Splits
 from singa.datasets.tables.roles import CATEGORY, DATE
 from singa.datasets.targets.tasks import read_array
@@ -27,7 +34,7 @@ class Arrays(Source, type="arrays"):
     """NumPy's archive, with the arrays `x` and `y`, or those that the job names."""
 
     noun = "an .npz"
-    keys = ("target", "inputs", "layout", "split_by")
+    keys = ("target", "inputs", "layout", "split_by", "length")
 
     @classmethod
     def recognises(cls, path: Path, start: bytes | None, request: Request) -> bool:
@@ -47,13 +54,14 @@ class _Reader:
         self._path, self._archive, self._request, spec = path, archive, request, request.spec
         self._roles: dict[str, str | None] = {**spec.inputs} if spec.inputs else {"x": None}
         self._targets = (spec.target_names or ["y"]) if request.needs_targets else []
-        # Data for a net that exists may use the plain names instead of those that it was trained with.
         self._held = {name.lower(): name for name in archive.names}
         # Data for a net that exists may use the plain names instead of those that it was trained with.
         if request.known and len(self._roles) == 1 and not self._holds(*self._roles):
             self._roles = {"x": None}
         if request.known and len(self._targets) == 1 and not self._holds(*self._targets):
             self._targets = ["y"]
+        if request.wants_text and list(self._roles.values()) == [None]:
+            self._roles = dict.fromkeys(self._roles, "tokens")
         self._group = [spec.split_column] if spec.split_column and request.needs_targets else []
         self._wanted = [request.wanted(place) for place in range(len(self._targets))]
         self._shapes: dict[str, Shape] = {}
@@ -125,16 +133,24 @@ class _Reader:
         roles, request = self._roles, self._request
         in_cells = {name: role for name, role in roles.items() if role in (CATEGORY, DATE)}
         names = sorted((name for name in roles if name not in in_cells), key=lambda name: roles[name] != "picture")
-        columns: list[InputColumn] = []
-        for place, name in enumerate(names):
+        token_names = [name for name in names if roles[name] in ("tokens", "text")]
+        if len(token_names) > 1:
+            raise UserError(f"A net reads one input of tokens, not {listing(token_names)}.", ("data", "inputs"))
+        columns: list[InputColumn] = [
+            as_tokens(name, arrays.pop(name), f"{self._path}: {stored[name]!r}", self._archive.checksum(stored[name]))
+            for name in token_names
+        ]
+        for place, name in enumerate(name for name in names if name not in token_names):
             label, known = f"{self._path}: {stored[name]!r}", request.sample_input(place)
             layout = "auto" if roles[name] == "number" else request.spec.layout
-            array = as_samples(
-                arrays.pop(name), label, layout, self._shapes.get(name) or (known.stored_shape if known else None)
+            expected, array = self._shapes.get(name) or (known.stored_shape if known else None), arrays.pop(name)
+            role = (
+                "sequence" if len(expected or ()) == 2 or (roles[name] == "number" and array.ndim == 3) else roles[name]
             )
-            if roles[name] not in (None, "picture" if array.ndim == 4 else "number"):
+            array = as_series(array, label) if role == "sequence" else as_samples(array, label, layout, expected)
+            if role not in (None, "sequence", "picture" if array.ndim == 4 else "number"):
                 forms = "(N, H, W), (N, C, H, W) or (N, H, W, C)" if array.ndim == 2 else "(N,) or (N, features)"
-                raise UserError(f"{label} is no {roles[name]}, which has the shape {forms}.", ("data", "inputs", name))
+                raise UserError(f"{label} is no {role}, which has the shape {forms}.", ("data", "inputs", name))
             refuse_non_finite(array, where)
             self._shapes[name] = array.shape[1:]
             columns.append(ArrayColumn(name, array, self._archive.checksum(stored[name])))

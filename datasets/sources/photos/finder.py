@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from singa.datasets.sources.photos.walker import contents, named_like_photo, readable
+from singa.datasets.sources.folders import contents, readable
+from singa.datasets.sources.photos.walker import named_like_photo
 from singa.engine.errors import UserError
 
 _PROBED_NAMES = 20

@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from singa.datasets.examples import SplitName, TargetColumn
+from singa.datasets.sources.folders import contents, readable
 from singa.datasets.sources.photos.index import LABEL, PHOTO, Listing, PathIndex
 from singa.datasets.sources.photos.lists import annotated
-from singa.datasets.sources.photos.walker import Walker, contents, named_like_photo, readable
+from singa.datasets.sources.photos.walker import Walker, named_like_photo
 from singa.datasets.sources.split_names import SPLIT_NAMES, split_named
 from singa.datasets.tables.rows import read_text
 from singa.datasets.tables.text import loose, tidy

@@ -13,9 +13,10 @@ import numpy as np
 from singa.datasets.examples import CellColumns, SplitName, TargetColumn
 from singa.datasets.sources.base import TABLE_ENDINGS, Request
 from singa.datasets.sources.cell_columns import TARGET_KEY, offered_columns, split_column, target_columns
+from singa.datasets.sources.folders import contents
 from singa.datasets.sources.photos.finder import Finder
 from singa.datasets.sources.photos.index import LABEL, PHOTO, Listing, PathIndex
-from singa.datasets.sources.photos.walker import contents, named_like_photo
+from singa.datasets.sources.photos.walker import named_like_photo
 from singa.datasets.sources.split_names import rows_by_split, split_named
 from singa.datasets.tables.cells import Cells
 from singa.datasets.tables.roles import category

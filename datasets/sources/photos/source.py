@@ -77,7 +77,7 @@ class PhotoList(_Photos, type="photo_list"):
 
     @classmethod
     def recognises(cls, path: Path, start: bytes | None, request: Request) -> bool:
-        if path.suffix.lower() not in TABLE_ENDINGS or request.names_only_cells:
+        if path.suffix.lower() not in TABLE_ENDINGS or request.names_only_cells or request.wants_text:
             return False
         from singa.datasets.sources.photos.lists import lists_photos
 

@@ -2,13 +2,12 @@
 
 import logging
 import os
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from singa.datasets.sources.folders import contents
 from singa.datasets.sources.photos.decoder import photo_size
-from singa.engine.errors import UserError
 from singa.engine.text import counted, quoted, some
 
 logger = logging.getLogger(__name__)
@@ -16,34 +15,10 @@ logger = logging.getLogger(__name__)
 # HEIC cannot be decoded, but a phone's photos must be named as bad files rather than passed over.
 _ENDINGS = "jpg jpeg jpe jfif mpo png webp bmp gif tif tiff ppm pgm pbm pnm jp2 avif heic heif"
 _SUFFIXES = tuple(f".{ending}" for ending in _ENDINGS.split())
-_CLUTTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini", "icon\r"}
 
 
 def named_like_photo(name: str) -> bool:
     return name.rstrip().lower().endswith(_SUFFIXES)
-
-
-def readable(name: str) -> str:
-    """A file's name as the same text on every system and in every locale."""
-    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="replace"))
-
-
-def contents(folder: Path) -> tuple[list[str], list[str]]:
-    """The sorted names of the folders and of the files, less hidden ones and what systems leave behind."""
-    folders: list[str] = []
-    files: list[str] = []
-    try:
-        with os.scandir(folder) as entries:
-            for entry in entries:
-                if entry.name.startswith(".") or entry.name.lower() in _CLUTTER:
-                    continue
-                if entry.is_dir():
-                    folders.append(entry.name)
-                elif entry.is_file() or entry.is_symlink():  # A broken link is a bad file, to be named.
-                    files.append(entry.name)
-    except OSError as error:
-        raise UserError(f"Could not list {folder}: {error.strerror}.") from error
-    return sorted(folders, key=readable), sorted(files, key=readable)
 
 
 class Walker:

@@ -32,6 +32,7 @@ class Builder:
         self.known: dict[Value, Array] = {}
         """The values that do not depend on the input, in the engine's layout."""
         self._tensors: dict[tuple[Value, bool], str] = {}
+        self._weights: dict[tuple[Value, tuple[int, ...]], str] = {}
         self._counts: Counter[str] = Counter()
 
     def _name(self, kind: str) -> str:
@@ -46,6 +47,12 @@ class Builder:
 
     def floats(self, array: Array | Sequence[float] | float, kind: str = "constant") -> str:
         return self._initializer(np.asarray(array, np.float32), kind)
+
+    def once(self, value: Value, array: Array, kind: str) -> str:
+        """A weight in some shape, stored once however many steps or layers read it."""
+        if (value, array.shape) not in self._weights:
+            self._weights[value, array.shape] = self.floats(array, kind)
+        return self._weights[value, array.shape]
 
     def integers(self, array: Array | Sequence[int]) -> str:
         return self._initializer(np.asarray(array, np.int64), "integers")

@@ -16,7 +16,7 @@ from singa.engine.graph.core import Graph, Node, Op, Value
 from singa.engine.graph.fusion import fuse_backward
 from singa.engine.graph.ops.elementwise import assign
 from singa.engine.graph.ops.feeding import Gather
-from singa.engine.trainer.predictor import Inference
+from singa.engine.trainer.predictor import Inference, logits
 from singa.engine.trainer.spec import EvaluationSpec
 from singa.engine.trainer.step import TrainingSetup
 
@@ -40,13 +40,17 @@ def _output_names(setup: TrainingSetup) -> list[str]:
 
 
 def onnx_model(setup: TrainingSetup, spec: EvaluationSpec, weights: Weights, version: str) -> bytes:
-    inference, twin = (Inference(setup, spec, size) for size in TRACED_BATCHES)
+    inference, twin = (Inference(setup, spec, size, wanted=logits) for size in TRACED_BATCHES)
     if sum(parameter.value.size for parameter in inference.net.parameters) * 4 > LARGEST_FILE:
         raise UserError("The net's weights exceed 2 GiB, which is all that an ONNX file holds. Export to safetensors.")
     inputs, outputs, (ours, scores) = input_names(setup), _output_names(setup), _with_scores(inference)
 
     def enter(builder: Builder, node: Node) -> None:
         (name,) = (name for name, store in inference.stores.items() if store is node.input(0))
+        if setup.tokens and name == setup.tokens.name:
+            builder.batch = builder.add("Cast", inputs[name], to=TensorProto.FLOAT)
+            builder.bind(node.output(), builder.batch)
+            return
         _add_input(builder, node, inputs[name], [placements[name][:1] for _, placements in inference.views])
 
     def average(builder: Builder, node: Node) -> None:
@@ -58,8 +62,8 @@ def onnx_model(setup: TrainingSetup, spec: EvaluationSpec, weights: Weights, ver
     graph = helper.make_graph(
         builder.nodes,
         "singa",
-        [_batch_of(inputs[one.name], channels_first(one.stored_shape)) for one in setup.inputs],
-        [_batch_of(name, [size]) for name, size in zip(outputs, setup.head_sizes, strict=True)],
+        [_batch_of(inputs[one.name], channels_first(one.stored_shape), one is setup.tokens) for one in setup.inputs],
+        [_batch_of(name, value.shape[1:]) for name, value in zip(outputs, scores, strict=True)],
     )
     model = helper.make_model(
         graph,
@@ -75,8 +79,8 @@ def onnx_model(setup: TrainingSetup, spec: EvaluationSpec, weights: Weights, ver
     return bytes(model.SerializeToString())
 
 
-def _batch_of(name: str, shape: Sequence[int]) -> Any:
-    return helper.make_tensor_value_info(name, TensorProto.FLOAT, ["N", *shape])
+def _batch_of(name: str, shape: Sequence[int], are_tokens: bool = False) -> Any:
+    return helper.make_tensor_value_info(name, TensorProto.INT64 if are_tokens else TensorProto.FLOAT, ["N", *shape])
 
 
 def _with_scores(inference: Inference) -> tuple[Graph, list[Value]]:
@@ -94,7 +98,7 @@ def _with_scores(inference: Inference) -> tuple[Graph, list[Value]]:
 def _add_input(builder: Builder, node: Node, name: str, views: Sequence[Array]) -> None:
     shown = [_add_view(builder, node, name, placements) for placements in views]
     raw = shown[0] if len(shown) == 1 else builder.add("Concat", *shown, axis=0)
-    per_channel = (-1, *[1] * (len(node.output().shape) - 2))
+    per_channel = (-1, 1, 1) if len(node.output().shape) == 4 else (-1,)
     scale, shift = (builder.floats(builder.constant(value).reshape(per_channel)) for value in node.reads[2:])
     builder.batch = builder.add("Add", builder.add("Mul", raw, scale), shift)
     builder.bind(node.output(), builder.batch, first=True)

@@ -130,8 +130,8 @@ def _convolution(op: Convolution, node: Node, builder: Builder) -> None:
     source, filters, window = node.input(0), node.input(1), op.window
     weight = builder.constant(filters).transpose(0, 3, 1, 2)
     is_dense = len(source.shape) == 2 and window == Window() and filters.filter_groups == 1
-    tensors = [builder.floats(weight[:, :, 0, 0] if is_dense else weight, "weight")]
-    tensors += [builder.floats(builder.constant(bias), "bias") for bias in node.reads[2:]]
+    tensors = [builder.once(filters, weight[:, :, 0, 0] if is_dense else weight, "weight")]
+    tensors += [builder.once(bias, builder.constant(bias), "bias") for bias in node.reads[2:]]
     if is_dense:
         result = builder.add("Gemm", builder.tensor(source), *tensors, transB=1)
     else:

@@ -29,7 +29,10 @@ def check_model(model: bytes, predictor: Predictor) -> float:
         raise RunError("The net's outputs are not finite, so its export cannot be checked. Nothing was written.")
     try:
         session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-        feeds = [{names[name]: _as_users_give(array) for name, array in single.items()} for single in singles]
+        feeds = [
+            {names[one.name]: _as_users_give(single[one.name], one is setup.tokens) for one in setup.inputs}
+            for single in singles
+        ]
         theirs = [scores for feed in feeds for scores in session.run(None, feed)]
     except Exception as error:  # Its errors have no common base.
         raise RunError(f"onnxruntime cannot run the export, so nothing was written: {error}") from error
@@ -37,9 +40,9 @@ def check_model(model: bytes, predictor: Predictor) -> float:
     return max(_difference(*each) for each in zip(targets, ours, theirs, strict=True))
 
 
-def _as_users_give(samples: Array) -> Array:
+def _as_users_give(samples: Array, are_tokens: bool) -> Array:
     order = channels_first(tuple(range(1, samples.ndim)))
-    return np.ascontiguousarray(samples.transpose(0, *order), np.float32)
+    return np.ascontiguousarray(samples.transpose(0, *order), np.int64 if are_tokens else np.float32)
 
 
 def _difference(target: NetTarget, outputs: Array, theirs: Array) -> float:

@@ -140,6 +140,10 @@ def broadcast_shape(*shapes: Shape) -> Shape:
         raise UserError(f"the shapes {' and '.join(map(str, shapes))} do not broadcast together.") from None
 
 
+def zeros(graph: Graph, value: Value) -> Value:
+    return assign(graph, value, lambda: 0)
+
+
 def cast(graph: Graph, value: Value, dtype: DataType) -> Value:
     return value if value.dtype == dtype else elementwise(graph, lambda x: x, value, dtype=dtype)
 

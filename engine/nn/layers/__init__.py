@@ -1,5 +1,14 @@
 """Layers, one file a family. Importing the package registers them all."""
 
-from singa.engine.nn.layers import activations, blocks, convolution, dropout, joining, normalization, pooling
-
-__all__ = ["activations", "blocks", "convolution", "dropout", "joining", "normalization", "pooling"]
+from singa.engine.nn.layers import (  # noqa: F401
+    activations,
+    attention,
+    blocks,
+    convolution,
+    dropout,
+    joining,
+    normalization,
+    pooling,
+    recurrent,
+    sequences,
+)

@@ -18,6 +18,7 @@ class Activation(Layer):
     """A layer that applies one formula to every element."""
 
     output_range: ClassVar[OutputRange] = "fixed"
+    is_positionwise = True
 
     def formula(self, x: Expression) -> Expression:
         raise NotImplementedError

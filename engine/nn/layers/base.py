@@ -36,10 +36,19 @@ class Layer(Part, kind="layer"):
     """As a net's last layer: whether its outputs keep their meaning under any scaling and shift, under scaling alone,
     or only as they are. Chances are fixed, and are what a loss on logits computes itself."""
 
+    reads_tokens: ClassVar[bool] = False
+    """Whether it takes a text's tokens, which are whole numbers and no amounts."""
+    is_positionwise: ClassVar[bool] = False
+    """A layer of your own sets this if it treats each position of a sequence alone. Only then can its net generate."""
+
     name: Annotated[str, AfterValidator(_check_name)] | None = None
     """Names its weights in snapshots. The default is the type and a number, such as `conv2`."""
     inputs: list[str] | None = None
     """Earlier layers, or the data's inputs, to read. `input` is the first input."""
+
+    def generates(self) -> bool:
+        """Whether it can be given one token at a time. The built-in layers keep what they need of the earlier ones."""
+        return self.is_positionwise or type(self).__module__.startswith(__package__)
 
     def given_names(self) -> Iterator[str]:
         """The names that it takes among the layers beside it, which their default names must avoid."""
@@ -73,3 +82,12 @@ def require_pictures(source: Value) -> None:
             f"it needs pictures (C, H, W), but its input is {kind} {visible_shape(source)}. "
             "Put it before `flatten`, or `reshape` the vector."
         )
+
+
+def as_sequence(source: Value) -> Value:
+    """A grey picture's steps are its rows, and any other's are its pixels."""
+    if len(source.shape) == 2:
+        raise UserError(f"it needs a sequence (T, C), but its input is a vector {visible_shape(source)}.")
+    if len(source.shape) == 4 and source.channels == 1:
+        return source.reshape(*source.shape[:3])
+    return source.reshape(source.shape[0], -1, source.channels)

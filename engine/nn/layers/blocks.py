@@ -14,6 +14,8 @@ from singa.engine.parts import Count
 
 
 class _Block(Layer):
+    reads_tokens = True
+
     layers: Annotated[list[Layer], Field(min_length=1)]
     """The layers inside, in order."""
 

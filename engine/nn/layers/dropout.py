@@ -15,7 +15,12 @@ class Dropout(Layer, type="dropout"):
     """The share that is zeroed."""
 
     def build(self, scope: Scope, source: Value) -> Value:
-        if scope.training is None or self.rate == 0:
-            return source
-        op = dropout.Dropout(self.rate, derive_key(scope.training.seed, "dropout", scope.name))
-        return scope.graph.add(op, [source, scope.training.position], [source.like()]).output()
+        return dropped(scope, source, self.rate)
+
+
+def dropped(scope: Scope, source: Value, rate: float, place: str = "") -> Value:
+    """`place` tells apart a layer's several uses."""
+    if scope.training is None or rate == 0:
+        return source
+    op = dropout.Dropout(rate, derive_key(scope.training.seed, "dropout", scope.name + place))
+    return scope.graph.add(op, [source, scope.training.position], [source.like()]).output()

@@ -101,7 +101,7 @@ class Flatten(Layer, type="flatten"):
     """Turns a picture into a vector, in (C, H, W) order."""
 
     def build(self, scope: Scope, source: Value) -> Value:
-        return reshape_samples(scope.graph, source, (math.prod(source.shape[1:]),))
+        return reshape_samples(scope.graph, scope.sequences.blanked(source), (math.prod(source.shape[1:]),))
 
 
 class Reshape(Layer, type="reshape"):
@@ -119,4 +119,4 @@ class Reshape(Layer, type="reshape"):
             raise UserError(
                 f"an input of {visible_shape(source)} has {size} values, which do not fill {tuple(self.shape)}."
             )
-        return reshape_samples(scope.graph, source, channels_last(shape))
+        return reshape_samples(scope.graph, scope.sequences.blanked(source), channels_last(shape))

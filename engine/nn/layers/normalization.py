@@ -10,6 +10,7 @@ from singa.engine.graph import expression as maths
 from singa.engine.graph.core import Graph, Value
 from singa.engine.graph.ops.batch_norm import Normalize, moments
 from singa.engine.graph.ops.elementwise import Formulas, elementwise
+from singa.engine.graph.ops.row_norm import row_norm
 from singa.engine.graph.ops.sample_norm import channel_window_sum, standardize
 from singa.engine.nn.initializers import Constant, Initializer
 from singa.engine.nn.layers.base import Layer
@@ -41,6 +42,8 @@ class BatchNorm(Layer, type="batch_norm"):
     def build(self, scope: Scope, source: Value) -> Value:
         if self.weight_init is not None and not self.scale:
             raise UserError("`weight_init` has no effect with `scale: false`.")
+        if source in scope.sequences.lengths:
+            raise UserError("its statistics would mix positions and count padding. Use layer_norm on tokens.")
         graph, shape = scope.graph, (source.channels,)
         if self.scale:
             weight = scope.parameter("weight", shape, self.weight_init or ONES)
@@ -121,7 +124,26 @@ class LayerNorm(_SampleNorm, type="layer_norm"):
     """Gives all of a sample's values together mean 0 and variance 1. On a sequence it acts on each position."""
 
     def build(self, scope: Scope, source: Value) -> Value:
+        if len(source.shape) == 3 and self.affine:
+            return normalized(scope, source, "", self.epsilon)
         return self.normalize(scope, source, 1)
+
+
+class RmsNorm(Layer, type="rms_norm"):
+    """Divides the channels by their root mean square, then multiplies each by a learned scale."""
+
+    epsilon: Positive = 1e-5
+    """Added to the mean square."""
+
+    def build(self, scope: Scope, source: Value) -> Value:
+        return normalized(scope, source, "", self.epsilon, centres=False)
+
+
+def normalized(scope: Scope, source: Value, prefix: str, epsilon: float, centres: bool = True) -> Value:
+    """Layer norm or RMS norm of each position, with its tensors under `prefix`."""
+    weight = scope.parameter(f"{prefix}weight", (source.channels,), ONES)
+    bias = scope.parameter(f"{prefix}bias", (source.channels,), ZEROS) if centres else None
+    return row_norm(source, weight, bias, epsilon, centres)
 
 
 class GroupNorm(_SampleNorm, type="group_norm"):

@@ -10,12 +10,15 @@ from dataclasses import dataclass, field
 
 from singa.engine.arrays import Shape
 from singa.engine.errors import KeyPath, UserError, suggest
-from singa.engine.graph.core import Graph, Node, Value
+from singa.engine.graph.core import DataType, Graph, Node, Value
 from singa.engine.graph.ops.batch_norm import SumOverWorkers
 from singa.engine.graph.ops.elementwise import cast, row_major
+from singa.engine.graph.ops.token_loss import Decoder
+from singa.engine.nn.adapters import Lora
 from singa.engine.nn.initializers import Initializer
 from singa.engine.nn.layers.base import DATA_NAME, Layer, visible_shape
 from singa.engine.nn.parameters import Parameter, filter_shape, matches
+from singa.engine.nn.sequences import Sequences
 
 MOST_LAYERS = 10_000
 MOST_ELEMENTS = 2**40
@@ -58,6 +61,12 @@ class Trace:
     training: Training | None
     inputs: Mapping[str, Value] = field(default_factory=dict)
     """By name. `data` is the first."""
+    sequences: Sequences = field(default_factory=Sequences)
+    known: Mapping[str, Parameter] = field(default_factory=dict)
+    """Those of an earlier trace of the same net, for sequences of another length."""
+    lora: Lora | None = None
+    activation_type: DataType | None = None
+    """The default is the data's."""
     parameters: list[Parameter] = field(default_factory=list)
     rows: list[LayerRow] = field(default_factory=list)
     results: dict[str, Value] = field(default_factory=dict)
@@ -66,10 +75,16 @@ class Trace:
     sized_by_data: Scope | None = None
     features: Value | None = None
     """What the latest dense layer read."""
+    decoders: dict[Value, Decoder] = field(default_factory=dict)
+    """By its result, how that layer treats any rows."""
     built: int = 0
     counts: Counter[str] = field(default_factory=Counter)
     tensor_names: set[str] = field(default_factory=set)
     reserved: set[str] = field(default_factory=set)
+
+    @property
+    def dtype(self) -> DataType:
+        return self.activation_type or self.data.dtype
 
 
 @dataclass(frozen=True)
@@ -90,9 +105,16 @@ class Scope:
     def training(self) -> Training | None:
         return self.trace.training
 
+    @property
+    def sequences(self) -> Sequences:
+        return self.trace.sequences
+
     def is_fixed(self, tensor: str) -> bool:
         """Whether that tensor of this layer stays as it is from step to step."""
-        return self.training is None or matches(f"{self.name}.{tensor}", self.training.freeze)
+        if self.training is None or matches(f"{self.name}.{tensor}", self.training.freeze):
+            return True
+        is_in_head = bool(self.trace.rows) and len(self.trace.rows[-1].result.shape) == 2
+        return self.trace.lora is not None and not (is_in_head or Lora.owns(tensor))
 
     def output_count(self) -> int:
         """How many classes or values the data has. Only the last layer with filters may ask."""
@@ -128,14 +150,17 @@ class Scope:
         self.trace.tensor_names.add(name)
         initializer.check(shape, reads_data)
         value = Value(filter_shape(shape) if filter_groups else shape, "float32", name, True, filter_groups)
-        dtype = self.trace.data.dtype if is_matrix else "float32"
+        dtype = self.trace.dtype if is_matrix else "float32"
         working = value if dtype == "float32" else value.stored(name, dtype)
         fans = fans or (math.prod(shape[1:]) if is_matrix else shape[0], shape[0] * math.prod(shape[2:]))
         parameter = Parameter(name, shape, initializer, fans, value, working, learned, self.is_fixed(tensor))
+        parameter = self.trace.known.get(name, parameter)
+        if parameter.shape != shape:
+            raise UserError(f"the shape of its {tensor} depends on the length of the sequence.")
         self.trace.parameters.append(parameter)
         if parameter.frozen:
-            self.graph.sources[working] = lambda weights: parameter.to_engine(weights[name])
-        return working
+            self.graph.sources[parameter.working] = lambda weights: parameter.to_engine(weights[name])
+        return parameter.working
 
     def shared(self, name: str) -> Value:
         """The value of an earlier layer's tensor, such as `embedding1.weight`. Its gradient sums over all its uses."""
@@ -183,12 +208,14 @@ class Scope:
             if layer.inputs == []:
                 raise UserError("its `inputs` is empty. Name a layer there, or leave it out to read the one before.")
             sources = [previous] if layer.inputs is None else [self._find(name) for name in layer.inputs]
+            self._check_sequences(layer, sources)
             self.graph.label = self.name
             with self.graph.active():
                 result = layer.build_from(self, sources)
             if len(result.shape) < 2 or result.shape[0] != previous.shape[0]:
                 raise UserError(f"its output has the shape {result.shape}, not the batch's axis and at least one more.")
-            result = cast(self.graph, row_major(self.graph, result), trace.data.dtype)
+            made, result = result, cast(self.graph, row_major(self.graph, result), trace.dtype)
+            self._pass_on_padding([made, *sources], result)
             if self.name in trace.results:
                 raise UserError("an earlier layer has the same name.")
             if result.size > MOST_ELEMENTS:
@@ -204,6 +231,17 @@ class Scope:
         count, flops = (0, 0) if inner else (count, flops)
         trace.rows.append(LayerRow(self.name, layer.type_name, visible_shape(result), count, flops, self.key, result))
         return result
+
+    def _check_sequences(self, layer: Layer, sources: Sequence[Value]) -> None:
+        if self.sequences.tokens in sources and not layer.reads_tokens:
+            raise UserError("it cannot read tokens. Put an `embedding` before it.")
+        if self.sequences.memory and not layer.generates():
+            raise UserError("it may look at other positions, and keeps nothing of them, so the net cannot generate.")
+
+    def _pass_on_padding(self, sources: Sequence[Value], result: Value) -> None:
+        for source in sources:
+            if source in self.sequences.lengths and len(result.shape) == 3 and source.shape[:2] == result.shape[:2]:
+                self.sequences.lengths.setdefault(result, self.sequences.lengths[source])
 
     def _candidates(self, name: str) -> list[str]:
         """In this block first, and then in each one around it."""

@@ -1,19 +1,24 @@
 """Looks at a source, and drafts a job that suits it."""
 
-from singa.datasets.sources.base import Request
+from singa.datasets.sources.base import Request, Source
 from singa.datasets.sources.choice import job_source
 from singa.datasets.spec import DataSpec
+from singa.datasets.targets import NextTokens
+from singa.engine.errors import UserError
 from singa.engine.text import counted, every
 from singa_cli.actions.init.draft import Draft
 from singa_cli.actions.init.nets import use_convolutions, use_dense_layers
 from singa_cli.actions.init.photos import use_photos
+from singa_cli.actions.init.text import use_language_model, use_text_encoder
 
 __all__ = ["Draft", "draft_for"]
 
 
-def draft_for(spec: DataSpec) -> Draft:
+def draft_for(spec: DataSpec, model: str | None = None) -> Draft:
     """`spec` holds the source, and what else the user has said about it."""
     source = job_source(Request(spec))
+    if spec.task == "language_model" or source.is_corpus(Request(spec)):
+        return _for_corpus(source, spec, model)
     guess = source.guess_target(spec) if spec.target is None else None
     spec = spec.model_copy(update={"target": guess[0]}) if guess else spec
     survey = source.survey(spec)
@@ -28,6 +33,16 @@ def draft_for(spec: DataSpec) -> Draft:
         )
         spec = spec.model_copy(update={"ignore": [*spec.ignore, *survey.give_aways]})
     draft.keep_settings(spec)
+    if survey.texts:
+        if survey.texts.columns:
+            draft.set("inputs", dict.fromkeys(survey.texts.columns, "text") | dict(survey.roles))
+            draft.notes.append(f"It learns from {every([*survey.texts.columns, *survey.columns])}.")
+        if spec.task == "auto" and len(survey.targets) == 1:
+            draft.set("task", survey.targets[0].task)
+        use_text_encoder(draft, survey.texts, model)
+        return draft
+    if model:
+        raise UserError(f"--model is for text, and {spec.source} holds none. Set net.model in the job instead.")
     if survey.columns:
         names = every(survey.columns)
         draft.notes.append(f"It learns from {counted(len(survey.columns), 'column')}: {names}.")
@@ -43,4 +58,13 @@ def draft_for(spec: DataSpec) -> Draft:
         use_convolutions(draft, survey.shape)
     else:
         use_dense_layers(draft)
+    return draft
+
+
+def _for_corpus(source: Source, spec: DataSpec, model: str | None) -> Draft:
+    size = sum(map(len, source.documents(Request(spec))()))
+    draft = Draft(size, [NextTokens(outputs=("next token",))])
+    draft.notes.append(f"{counted(size, 'character')} of text without labels, for a language model.")
+    draft.keep_settings(spec.model_copy(update={"task": "auto"}))
+    use_language_model(draft, model)
     return draft

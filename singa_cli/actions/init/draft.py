@@ -26,9 +26,15 @@ class Draft:
     """The lines of the `data` block, after the source."""
     blocks: list[str] = field(default_factory=list)
 
+    has_columns: bool = False
+
     @classmethod
     def of(cls, survey: Survey) -> "Draft":
-        draft, sizes, targets = cls(survey.samples, survey.targets), survey.class_sizes, survey.targets
+        draft, sizes, targets = (
+            cls(survey.samples, survey.targets, has_columns=bool(survey.columns)),
+            survey.class_sizes,
+            survey.targets,
+        )
         # Whole numbers name classes that no sample may have.
         if sizes is not None and np.count_nonzero(sizes) < 2:
             name = quoted(targets[0].outputs[sizes.argmax()])
@@ -54,6 +60,10 @@ class Draft:
         """Adds what the user has said about the source."""
         for key, value in spec.model_dump(exclude_defaults=True, exclude={"source"}).items():
             self.set(key, value)
+
+    def set_net(self, model: str, rest: str) -> None:
+        """`rest` goes on from inside the `net` block."""
+        self.blocks.insert(0, f"net:\n  {_line('model', model)}\n{rest}")
 
     def set_batch_size(self, usual: int) -> int:
         """Little data gets a smaller batch, so that an epoch still has several steps."""
