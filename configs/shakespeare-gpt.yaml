@@ -1,6 +1,6 @@
 # A small transformer that writes character by character. Give it a text: data.source=FILE.
 data:
-  source: input.txt
+  source: FILE  # as in: singa train shakespeare-gpt data.source=FILE
   task: language_model
   tokenizer: characters
   length: 64
@@ -17,6 +17,6 @@ updater:
   schedule: {type: cosine, warmup_steps: 100}
   constraint: {type: clip_global_norm, threshold: 1}
 train:
-  steps: 1500
+  steps: 2400
 evaluation:
   every_epochs: 0

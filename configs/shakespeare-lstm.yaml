@@ -1,6 +1,6 @@
 # Two LSTM layers that write character by character. Give them a text: data.source=FILE.
 data:
-  source: input.txt
+  source: FILE  # as in: singa train shakespeare-lstm data.source=FILE
   task: language_model
   tokenizer: characters
   length: 64

@@ -20,7 +20,7 @@ Y = np.array([0, 1, 1, 0])
 
 
 def opened(path, **keys):
-    return open_dataset(DataSpec(source=str(path), validation="none", test="none", **keys))
+    return open_dataset(DataSpec(source=str(path), **{"validation": "none", "test": "none"} | keys))
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ from singa.engine.graph.core import Graph, Value
 from singa.engine.nn.layers.scope import Training
 from singa.engine.nn.net import Model, NetSpec, add_net
 from singa_cli.job.spec import Job  # noqa: F401
+from support.nets import PICTURE_MODELS
 
 
 def build(net, shape=(3, 8, 8), classes=10, batch=2):
@@ -46,7 +47,7 @@ def test_parameter_count_is_the_published_one(model, shape, classes, expected):
     assert count(build({"model": model}, shape, classes)) == expected
 
 
-@pytest.mark.parametrize("name", Model.members)
+@pytest.mark.parametrize("name", PICTURE_MODELS)
 def test_model_takes_its_usual_input(name):
     model = Model.member(name)
     assert build({"model": name}, model.usual_input, model.usual_classes).outputs[0].shape == (2, model.usual_classes)

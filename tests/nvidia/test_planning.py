@@ -15,6 +15,7 @@ from singa.engine.parts import describe
 from singa.engine.trainer.trainer import plan_step
 from singa_cli.job.loader import load_job
 from singa_cli.selfcheck.small_step import SmallStep
+from support.nets import PICTURE_MODELS
 
 CARDS = {"T4": (75, 40, 65536, 4 << 20), "A100": (80, 108, 166912, 40 << 20), "H100": (90, 132, 232448, 50 << 20)}
 """The compute capability, the processors, and the bytes of a block's shared memory and of the L2 cache."""
@@ -31,7 +32,8 @@ COMMON = {
 
 def nets():
     """Each with the shape of its pictures and a batch size."""
-    for name, model in Model.members.items():
+    for name in PICTURE_MODELS:
+        model = Model.member(name)
         yield {"model": name}, (*model.usual_input[1:], model.usual_input[0]), model.usual_batch
     for name in ("quickstart", "cifar10-cnn", "cifar10-fast"):
         job = load_job(name, []).job

@@ -16,7 +16,7 @@ from singa.engine.devices.reference import ReferenceDevice
 from singa.engine.errors import UserError
 from singa.engine.formats.tensors import to_safetensors
 from singa.engine.graph import expression as maths
-from singa.engine.graph.core import Value
+from singa.engine.graph.core import Graph, Value
 from singa.engine.graph.maths import argmax, iota
 from singa.engine.graph.ops.convolution import transposed_convolution
 from singa.engine.graph.ops.elementwise import assign, elementwise
@@ -25,7 +25,7 @@ from singa.engine.graph.ops.shape import concatenate
 from singa.engine.graph.ops.window import Window
 from singa.engine.nn.initializers import FanIn
 from singa.engine.nn.layers.base import Layer
-from singa.engine.nn.net import Model, NetSpec
+from singa.engine.nn.net import NetSpec, add_net
 from singa.engine.trainer.predictor import Inference, InferencePlan, Predictor
 from singa.engine.trainer.spec import EvaluationSpec
 from singa_cli.actions import export as exporting
@@ -35,7 +35,7 @@ from singa_cli.training.compiled_job import setup_of
 from singa_cli.training.trained_net import TrainedNet
 from support.data import plain_data
 from support.devices import device_or_skip
-from support.nets import NAMES, SHAPE, example_layers
+from support.nets import NAMES, PICTURE_MODELS, SHAPE, example_layers
 from support.results import trained_run
 from support.training import singa
 
@@ -69,6 +69,11 @@ def setup_for(net, data):
     return setup_of(Job(data={"source": "random"}, net=net), data, 1)
 
 
+def flat_shape(layers, shape):
+    net = NetSpec(layers=[*layers, "flatten", "dense"])
+    return add_net(Graph(), net, {"x": Value((1, *shape))}, [1], None).rows[-2].shape
+
+
 def assert_exports(layers, shape=SHAPE[1:], **evaluation):
     """The layers' every output is compared, as a value, so that no later layer or softmax can hide a fault."""
     from singa.engine.formats.onnx.model import onnx_model
@@ -78,7 +83,7 @@ def assert_exports(layers, shape=SHAPE[1:], **evaluation):
         data.inputs[0] = data.inputs[0].model_copy(update={"stored_type": "float32", "divisor": 1})
         return Inference(setup_for(NetSpec(layers=[*layers, last]), data), EvaluationSpec(**evaluation), batch)
 
-    batched = inference("flatten", int(np.prod(inference("dense", 1, 1).net.rows[-2].shape)), 3)
+    batched = inference("flatten", int(np.prod(flat_shape(layers, shape))), 3)
     random = np.random.default_rng(0)
     weights = {
         each.name: random.uniform(0.5 if each.name.endswith("_var") else -1, 1, each.shape).astype(np.float32)
@@ -190,7 +195,7 @@ def lively_weights(parameters):
     return weights
 
 
-@pytest.mark.parametrize("name", list(Model.members))
+@pytest.mark.parametrize("name", PICTURE_MODELS)
 def test_every_model_agrees_with_the_predictor(name):
     """In memory, because these nets' snapshots are large. The tests below go through the commands."""
     from singa.engine.formats.onnx.model import onnx_model

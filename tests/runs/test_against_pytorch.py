@@ -214,7 +214,7 @@ def test_loss(tmp_path, model, pictures, loss, twin):
 
 
 def test_every_loss_is_compared():
-    assert {loss["type"] for loss, _ in LOSSES} == set(Loss.members)
+    assert {loss["type"] for loss, _ in LOSSES} == set(Loss.members) - {"token_cross_entropy"}  # That is in tests/text.
 
 
 def test_soft_targets(tmp_path, model, pictures):

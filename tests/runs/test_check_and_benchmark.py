@@ -5,8 +5,10 @@ from support.training import singa, write_job
 
 
 @pytest.mark.parametrize("name", shipped_jobs())
-def test_shipped_job_checks_without_its_data(capsys, name):
-    status, summary, errors = singa(capsys, "check", name, "data.batch_size=16", "--json")
+def test_shipped_job_checks_without_its_data(capsys, tmp_path, name):
+    (tmp_path / "play.txt").write_text("To be, or not to be.\n" * 99)
+    source = [f"data.source={tmp_path / 'play.txt'}"] * name.startswith("shakespeare")
+    status, summary, errors = singa(capsys, "check", name, "data.batch_size=16", *source, "--json")
     assert status == 0, errors
     assert summary["parameters"] + summary["frozen_parameters"] == sum(
         layer["parameters"] for layer in summary["layers"]

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from singa.engine.nn.net import Model
 from singa_cli import api
 from support.devices import device_or_skip
+from support.nets import PICTURE_MODELS
 from support.shared import shared_path
 
 SIDES = {"alexnet": 195, "xception": 64}
@@ -15,7 +15,7 @@ RATES = {"vgg": 0.1, "resnet50": 1e-4, "resnet101": 1e-5, "resnet152": 3e-6}
 
 
 @pytest.mark.real_data
-@pytest.mark.parametrize("name", [name for name, model in Model.members.items() if "singa.models" in model.__module__])
+@pytest.mark.parametrize("name", PICTURE_MODELS)
 def test_loss_falls(tmp_path, name):
     for flower in ("daisy", "roses"):
         (tmp_path / "photos" / flower).mkdir(parents=True)

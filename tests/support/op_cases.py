@@ -331,6 +331,7 @@ CASES = {
     "maximum": of(lambda x: x.max(1)[:, None] * x.max(-1, keepdims=True), (3, 7, 19)),
     "argmax": lambda bench: maths.argmax(cast(bench.graph, fixed(bench, 5, 1003), bench.dtype)),
     "matmul": of(lambda a, b, c: maths.tanh(a @ b / 17 + c), (3, 21, 301), (301, 270), (270,)),
+    "matmul-added": of(lambda a, b, c: c + a @ b + a @ (b * b), (51, 300), (300, 37), (51, 37)),
     "matmul-transposed": of(lambda a, b: (a.mT @ b.mT).mT, (2, 1, 19, 53), (3, 7, 19)),
     "matmul-strided": of(lambda a, b: a.permute(2, 0, 1) @ b.permute(2, 1, 0), (4, 5, 3), (6, 5, 3)),
     "matmul-deep": of(lambda a, b: a.mT @ b / 50, (2500, 9), (2500, 16)),

@@ -70,9 +70,12 @@ def test_a_rhyme_is_learned_and_continued_past_the_context(singa):
 def test_what_is_kept_between_tokens_gives_what_reading_it_all_does(singa, net, name):
     devices.device_or_skip(name)
     singa("train", job(NETS[net], steps=0), "--out", "run", "--device", "reference", "log.report=false")
-    (written,) = singa("generate", "run", "--prompt", "shut ", "--temperature", 0, "--length", 12, "--device", name)
+    (written,) = singa("generate", "run", "--prompt", "shut ", "--temperature", 0, "--length", 30, "--device", name)
     prompt = TrainedNet.open(Path("run")).metadata.preprocessing.tokens.vocabulary.encode(["shut "])[0].tolist()
-    assert all_logits("run", prompt + written["tokens"][:-1])[4:, :-1].argmax(axis=1).tolist() == written["tokens"]
+    text = prompt + written["tokens"]
+    assert all_logits("run", text[:16])[4:, :-1].argmax(axis=1).tolist() == text[5:17]
+    if net in ("learned", "rotary"):  # The context was full, and began again with its later half.
+        assert all_logits("run", text[9:25])[7:, :-1].argmax(axis=1).tolist() == text[17:26]
 
 
 @pytest.mark.parametrize("name", devices.NAMES)
@@ -173,3 +176,10 @@ def test_top_k_and_top_p_leave_the_likeliest_in_their_proportions():
 )
 def test_mistakes(singa, changes, words):
     assert words in singa("check", job(**changes), fails=True)
+
+
+@pytest.mark.parametrize(
+    ("model", "parameters"), [("char-gpt", 809_856), ("char-lstm", 1_086_017), ("char-gru", 822_849)]
+)
+def test_benchmarked_nets_have_the_size_of_pytorchs(singa, model, parameters):
+    assert singa("benchmark", model, "--steps", 1, "--batch-size", 2, "--device", "cpu")["parameters"] == parameters

@@ -1,16 +1,22 @@
 """The cpu device's own passes over a graph."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from singa.engine.graph.core import Graph, Node, Op, Value
 from singa.engine.graph.expression import RELU, Expression, operand, operands_of, substitute
-from singa.engine.graph.fusion import apply_rule
+from singa.engine.graph.fusion import ADD, apply_rule, formula_of
 from singa.engine.graph.ops.batch_norm import Normalize
 from singa.engine.graph.ops.convolution import ConvolutionGradient
 from singa.engine.graph.ops.elementwise import Elementwise
 from singa.engine.graph.ops.product import MatMul
+from singa.engine.graph.ops.row_norm import RowNorm
+from singa.engine.graph.ops.shape import Reshape
+from singa.engine.graph.ops.token_loss import Accumulate
 from singa.engine.graph.schedule import run_early
+
+LEAST_REPEATED = 2**18
+"""A smaller result is not worth the time of making it again."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +26,15 @@ class MatMulThen(Op):
     product: MatMul
     formula: Expression
 
+    def only_adds(self, node: Node) -> bool:
+        """Then the product is summed onto the other, which needs no formula and no further memory."""
+        others = [(value.shape, value.dtype) for value in node.reads[2:]]
+        is_sum = self.formula in (ADD, operand(1) + operand(0))
+        return is_sum and others == [(node.output().shape, "float32")]
+
+    def overwrites(self, node: Node) -> Iterable[tuple[int, int]]:
+        return [(0, 2)] if self.only_adds(node) and node.input(2) not in node.inputs[:2] else []
+
     def flops(self, node: Node) -> int:
         return self.product.flops(node)
 
@@ -28,6 +43,7 @@ def finish_products(graph: Graph) -> Graph:
     """The formula after a product runs on each block of the result while that is in the cache."""
 
     def join(graph: Graph, producer: Node, reader: Node) -> Sequence[Node] | None:
+        reader = replace(reader, op=Elementwise((ADD,))) if isinstance(reader.op, Accumulate) else reader
         if not (isinstance(producer.op, MatMul) and isinstance(reader.op, Elementwise)) or len(reader.outputs) > 1:
             return None
         product, result = producer.output(), reader.output()
@@ -51,26 +67,37 @@ def update_filters_early(graph: Graph) -> Graph:
     return run_early(graph, updates_filter)
 
 
-def normalize_again(graph: Graph) -> Graph:
-    """Makes a batch norm's result again for the next filter's gradient, instead of keeping it until then.
+def compute_again(graph: Graph) -> Graph:
+    """Makes a norm's or an activation's result again for the next filter's gradient, instead of keeping it until then.
 
     Its input is kept anyway, for its own gradient, so one cheap pass saves a whole tensor.
     """
     last_read = {value: place for place, node in enumerate(graph.nodes) for value in node.reads}
     readers = graph.readers()
-    norms: dict[Value | None, Node] = {}
+    recipes: dict[Value | None, list[Node]] = {}
     nodes = []
     for place, node in enumerate(graph.nodes):
-        norm = norms.get(node.inputs[1]) if isinstance(node.op, ConvolutionGradient) else None
-        if norm is not None and last_read[norm.input(0)] > place:
-            again = norm.output().like()
-            nodes.append(replace(norm, outputs=(again, None)))
+        recipe = recipes.get(node.inputs[1]) if isinstance(node.op, ConvolutionGradient) else None
+        # The two readers are the convolution and its gradient.
+        if recipe and last_read[recipe[0].input(0)] > place and len(readers[node.input(1)]) == 2:
+            again = recipe[0].input(0)
+            for step in recipe:
+                source, again = again, step.output().like()
+                outputs = (again, *[None] * len(step.outputs[1:]))
+                nodes.append(replace(step, inputs=(source, *step.inputs[1:]), outputs=outputs))
             node = replace(node, inputs=(node.inputs[0], again, node.inputs[2]))
         nodes.append(node)
         if any(value.persistent for value in node.writes):
-            norms = {result: kept for result, kept in norms.items() if set(kept.reads).isdisjoint(node.writes)}
-        is_cheap = isinstance(node.op, Normalize) and node.op.activation in (None, RELU) and node.inputs[5] is None
-        # The two readers are the convolution and its gradient.
-        if is_cheap and not node.output().persistent and len(readers[node.output()]) == 2:
-            norms[node.output()] = node
+            recipes = {result: kept for result, kept in recipes.items() if set(kept[0].reads).isdisjoint(node.writes)}
+        elif _is_cheap(node):
+            recipes[node.output()] = [node]
+        elif isinstance(node.op, Reshape) and node.input(0) in recipes and readers[node.input(0)] == [node]:
+            recipes[node.output()] = [*recipes[node.input(0)], node]
     return graph.with_nodes(nodes)
+
+
+def _is_cheap(node: Node) -> bool:
+    if isinstance(node.op, Normalize):
+        return node.op.activation in (None, RELU) and node.inputs[5] is None
+    is_simple = isinstance(node.op, RowNorm) or (formula_of(node) is not None and len(node.inputs) == 1)
+    return is_simple and node.output().size >= LEAST_REPEATED

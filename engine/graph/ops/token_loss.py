@@ -42,6 +42,17 @@ class CrossEntropy(Composite):
 
 
 @dataclass(frozen=True)
+class Accumulate(Composite):
+    """(total, part) -> (their sum). Unlike formulas, these do not join, which would keep every part until the last."""
+
+    def decompose(self, total: Value, part: Value) -> Value:
+        return total + part
+
+    def overwrites(self, node: Node) -> Iterable[tuple[int, int]]:
+        return [(0, 0)]
+
+
+@dataclass(frozen=True)
 class WithGradients(Composite):
     """(a number, what it depends on..., its gradient by each...) -> (the number)."""
 
@@ -70,7 +81,9 @@ def token_figures(features: Value, decode: Decoder, classes: Value, vocabulary: 
         figures.append(judged.output(1))
         of_features.append(found.pop(rows))
         for weight, gradient in found.items():
-            totals[weight] = totals[weight] + gradient if weight in totals else gradient
+            if weight in totals:
+                gradient = graph.add(Accumulate(), [totals[weight], gradient], [gradient.like()]).output()
+            totals[weight] = gradient
     joined = maths.concatenate(figures, 0)
     inputs = [joined[:, :1].sum(), features, *totals, maths.concatenate(of_features, 0), *totals.values()]
     return joined, graph.add(WithGradients(), inputs, [Value(())]).output()

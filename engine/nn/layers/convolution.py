@@ -12,6 +12,7 @@ from singa.engine.graph.core import Value, active_graph
 from singa.engine.graph.ops.convolution import convolution
 from singa.engine.graph.ops.elementwise import cast, zeros
 from singa.engine.graph.ops.picture_reshape import reshape_samples
+from singa.engine.graph.ops.product import MatMul
 from singa.engine.graph.ops.window import Window
 from singa.engine.nn.initializers import FanIn, Initializer
 from singa.engine.nn.layers.base import Layer, Margins, Sides, as_sequence, pair, require_pictures
@@ -107,8 +108,12 @@ def project(filters: Value, bias: Value | None, source: Value) -> Value:
 
 
 def _by_table(table: Value, bias: Value | None, source: Value) -> Value:
-    # For a single row, the table goes on the left, where it is read as it lies.
-    product = (table @ source.reshape(-1, 1)).reshape(*source.shape[:-1], -1) if source.rows == 1 else source @ table.mT
+    rows, shape = source.reshape(source.rows, source.channels), (*source.shape[:-1], table.shape[0])
+    if source.rows == 1:  # On the left, the table is read as it lies.
+        product = (table @ rows.reshape(-1, 1)).reshape(*shape)
+    else:
+        result = Value((source.rows, shape[-1]), source.dtype)
+        product = active_graph().add(MatMul((0, 1), (1, 0)), [rows, table], [result]).output().reshape(*shape)
     return product if bias is None else product + bias
 
 

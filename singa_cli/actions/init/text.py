@@ -34,7 +34,7 @@ def use_text_encoder(draft: Draft, column: Texts, model: str | None) -> None:
         use_word_vectors(draft)
         return
     batch_size = draft.set_batch_size(32 if draft.samples >= 2000 else 16)
-    epochs = clamp((1500 if has_topics else 450) * batch_size / draft.samples, 2, 10)
+    epochs = clamp((1900 if has_topics else 450) * batch_size / draft.samples, 2, 10)
     draft.notes.append(f"The net is {chosen}, tuned for {counted(epochs, 'epoch')}.")
     rate = "5e-5" if model else "2e-4" if has_topics else "7e-5"
     draft.set_net(

@@ -16,6 +16,8 @@ typedef struct {
     float *result;
     /* Optional. It runs over each block of the result as soon as that is whole, and still in the cache. */
     const Elementwise *epilogue;
+    /* Optional. The sums start from it, and it may be the result. */
+    const float *addend;
 } MatMul;
 
 typedef struct {
@@ -85,6 +87,7 @@ static void multiply_part(const void *argument, Index task, float *workspace) {
     Range slice = part_of(up_to(sizes.depth), 1, grid.depth, matrix / matmul->batches);
     const float *left = a->data + offset_of(a->batch, batch), *right = b->data + offset_of(b->batch, batch);
     Index first = matrix * sizes.rows * sizes.columns;
+    bool copies = matmul->addend && matmul->addend != matmul->result;
     Evaluator evaluator = {0};
     if (matmul->epilogue)
         evaluator = start_evaluating(matmul->epilogue, workspace + job->right_floats + job->left_floats);
@@ -99,6 +102,10 @@ static void multiply_part(const void *argument, Index task, float *workspace) {
             for (Range rows = first_block(all_rows, BLOCK_ROWS, TILE_ROWS); length(rows);
                  rows = next_block(all_rows, rows)) {
                 Range next = next_block(all_rows, rows);
+                for (Index row = rows.start; copies && depth.start == slice.start && row < rows.stop; row++) {
+                    Index at = first + row * sizes.columns + columns.start;
+                    copy_floats(job->sums + at, matmul->addend + at, length(columns));
+                }
                 multiply(&(Product){
                     .rows = length(rows),
                     .columns = length(columns),
@@ -107,7 +114,7 @@ static void multiply_part(const void *argument, Index task, float *workspace) {
                                        workspace + job->right_floats),
                     .right = panels,
                     .result = from(plain(job->sums + first, sizes.columns), rows.start, columns.start),
-                    .accumulate = depth.start > slice.start,
+                    .accumulate = matmul->addend || depth.start > slice.start,
                     .upcoming = {upcoming_left(length(next) ? band + next.start * a->row_step : band, a, length(next),
                                                length(depth))},
                 });
@@ -121,7 +128,7 @@ static void multiply_part(const void *argument, Index task, float *workspace) {
 EXPORTED void singa_matmul(Context *context, const MatMul *matmul) {
     Grid sizes = matmul->sizes;
     Grid most = {divide_up(sizes.rows, TILE_ROWS), divide_up(sizes.columns, PANEL),
-                 matmul->epilogue ? 1 : divide_up(sizes.depth, BLOCK_DEPTH)};
+                 matmul->epilogue || matmul->addend ? 1 : divide_up(sizes.depth, BLOCK_DEPTH)};
     Grid grid = plan_grid(context, sizes, most, matmul->batches);
     Index depth = smaller(sizes.depth, BLOCK_DEPTH), size = matmul->batches * sizes.rows * sizes.columns;
     Job job = {matmul, grid, matmul->result, depth * smaller(round_up(sizes.columns, PANEL), BLOCK_COLUMNS),

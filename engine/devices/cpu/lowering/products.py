@@ -13,13 +13,18 @@ from singa.engine.graph.ops.product import MatMul
 
 @lowers(MatMul, MatMulThen)
 def _matmul(op: MatMul | MatMulThen, node: Node, target: Target) -> list[Call]:
-    result, epilogue = node.output(), None
+    result, epilogue, addend = node.output(), None, None
     if isinstance(op, MatMulThen):
-        epilogue = formula_fields([op.formula], [result, *node.reads[2:]], result.shape, [result])
+        if op.only_adds(node):
+            addend = node.input(2)
+        else:
+            epilogue = formula_fields([op.formula], [result, *node.reads[2:]], result.shape, [result])
         op = op.product
     rows, columns, depth, left, right, batch = op.geometry(node)
     factors = [node.input(0), *left, *walk(batch, 0), node.input(1), *right, *walk(batch, 1)]
-    return [Call("matmul", [math.prod(run.size for run in batch), rows, columns, depth, *factors, result, epilogue])]
+    return [
+        Call("matmul", [math.prod(run.size for run in batch), rows, columns, depth, *factors, result, epilogue, addend])
+    ]
 
 
 @lowers(Take, ScatterAdd)

@@ -3,12 +3,14 @@
 from typing import get_args
 
 from singa.engine.devices.cpu.calls import Call, Field
+from singa.engine.devices.cpu.lowering.elementwise import formula_fields
 from singa.engine.devices.cpu.lowering.registry import Target, lowers
 from singa.engine.graph.core import Node
+from singa.engine.graph.fusion import ADD
 from singa.engine.graph.ops.attention import Attention, AttentionGradient, Rotate
 from singa.engine.graph.ops.recurrence import Cell, Recurrence, RecurrenceGradient
 from singa.engine.graph.ops.row_norm import RowNorm, RowNormGradient
-from singa.engine.graph.ops.token_loss import CrossEntropy
+from singa.engine.graph.ops.token_loss import Accumulate, CrossEntropy
 
 
 @lowers(Attention, AttentionGradient)
@@ -46,3 +48,8 @@ def _recurrence(op: Recurrence | RecurrenceGradient, node: Node, target: Target)
 @lowers(CrossEntropy)
 def _cross_entropy(op: CrossEntropy, node: Node, target: Target) -> list[Call]:
     return [Call("cross_entropy", [*node.inputs, *node.outputs, *node.input(0).shape])]
+
+
+@lowers(Accumulate)
+def _accumulate(op: Accumulate, node: Node, target: Target) -> list[Call]:
+    return [Call("elementwise", formula_fields([ADD], node.reads, node.output().shape, node.writes))]
