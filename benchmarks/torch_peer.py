@@ -1,4 +1,4 @@
-"""Times PyTorch's training step (forward, backward, fused momentum SGD) on one random batch.
+"""Times PyTorch's training step (forward, backward, fused momentum SGD or AdamW) on one random batch.
 
     echo | python benchmarks/torch_peer.py MODEL BATCH DEVICE MODE PRECISION
 
@@ -18,16 +18,21 @@ SECONDS = 2
 
 def make_step(name, batch, device, mode, precision):
     import torch
+    import torch_sequences
     from torch_models import MODELS
 
-    layers, shape, classes = MODELS[name]
     layout = torch.contiguous_format if "nchw" in mode else torch.channels_last
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = precision != "float32"
-    model = torch.nn.Sequential(*layers()).to(device, memory_format=layout)
-    samples = torch.randn(batch, *shape, device=device).contiguous(memory_format=layout)
-    labels = torch.randint(classes, (batch,), device=device)
-    optimizer = torch.optim.SGD(model.parameters(), 0.005, momentum=0.9, weight_decay=1e-5, fused=True)
+    if name in torch_sequences.MODELS:
+        model, samples, labels = (one.to(device) for one in torch_sequences.example(name, batch))
+        optimizer = torch.optim.AdamW(model.parameters(), 1e-4, fused=True)
+    else:
+        layers, shape, classes = MODELS[name]
+        model = torch.nn.Sequential(*layers()).to(device, memory_format=layout)
+        samples = torch.randn(batch, *shape, device=device).contiguous(memory_format=layout)
+        labels = torch.randint(classes, (batch,), device=device)
+        optimizer = torch.optim.SGD(model.parameters(), 0.005, momentum=0.9, weight_decay=1e-5, fused=True)
 
     def loss_of(samples, labels):
         if precision in ("float32", "tf32"):

@@ -15,13 +15,14 @@ from PIL import Image
 
 from singa_cli.job.loader import load_job
 from singa_cli.main import group
+from support.text import write_reviews
 from support.training import start_singa
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
-NEEDS_MORE = re.compile(r"download|cifar|mnist|resnet|--device (cuda|opencl)|--workers")
+NEEDS_MORE = re.compile(r"download|hf:|cifar|mnist|resnet|--device (cuda|opencl)|--workers")
 """Commands that want a network, a GPU, MPI or minutes. Their arguments are checked, and other tests run their like."""
 
 
@@ -78,6 +79,8 @@ def write_stand_ins(folder):
     rows = "".join(f"{weight},{60 - weight / 97:.1f}\n" for weight in random.integers(1600, 5000, 60))
     for name in ("cars.csv", "new-cars.csv"):
         (folder / name).write_text("Weight,Miles_per_Gallon\n" + rows)
+    write_reviews(folder / "reviews.csv")
+    (folder / "input.txt").write_text("ROMEO:\nBut, soft!\n" * 99)
     shutil.copytree(ROOT / "docs/examples", folder / "docs/examples")
 
 

@@ -23,8 +23,8 @@ from singa.engine.text import counted, every
 logger = logging.getLogger(__name__)
 
 USUAL_LENGTH = 256
-_LADDER = sorted(size << power for size in (8, 12) for power in range(13))
-_LEAST_SHARE = 0.04
+_LADDER = sorted(size << power for size in (8, 10, 12, 14) for power in range(13))
+_LEAST_SHARE = 0.05
 """Of the training samples, for a length to get a graph of its own."""
 _TEXTS_AT_ONCE = 1024
 _MOST_SHOWN_CHARACTERS = 300
@@ -165,7 +165,7 @@ def require_plain(spec: DataSpec) -> None:
 
 
 def buckets_for(lengths: Array, longest: int) -> tuple[int, ...]:
-    """Each takes a fair share of the samples, and saves a third or more against the next."""
+    """Each takes a fair share of the samples, and saves a quarter or more against the longest."""
     chosen, covered = [], 0.0
     for size in (size for size in _LADDER if 4 * size <= 3 * longest):
         if (share := float((lengths <= size).mean())) - covered >= _LEAST_SHARE or covered < 0.99 <= share:

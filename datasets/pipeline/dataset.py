@@ -164,6 +164,8 @@ def open_for_evaluation(source: str, spec: DataSpec, known: Preprocessing, progr
     """The source's test split, else its validation split, else all of it."""
     request = Request(spec, known, progress=progress)
     if known.targets[0].has_positions:
+        if Path(source).resolve() == Path(spec.source).resolve():
+            logger.warning("%s is the text that the net was trained on, so its figures flatter the net.", source)
         return whole_corpus(source, request)
     found = read_source(source_at(source, request), request)
     name = _first_of(found, "test", "validation", "train")

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from math import pi
 from typing import Literal
 
@@ -224,6 +226,19 @@ def derivative(expression: Expression, variable: Expression, seed: Term = 1.0) -
         else:
             slopes[term] = as_expression(seed) if term == variable else ZERO
     return slopes[expression]
+
+
+def with_zero(expression: Expression, variable: Expression) -> Expression:
+    """Where that operand is 0, less the terms that then fall away."""
+    operators = {"add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "divide": operator.truediv}
+    done: dict[Expression, Expression] = {}
+    for term in in_order([expression]):
+        arguments = [done[argument] for argument in term.arguments]
+        if arguments:
+            done[term] = operators.get(term.function, partial(_apply, term.function))(*arguments)
+        else:
+            done[term] = ZERO if term == variable else term
+    return done[expression]
 
 
 def substitute(expression: Expression, replacements: Mapping[Expression, Expression]) -> Expression:

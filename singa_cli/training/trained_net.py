@@ -22,6 +22,7 @@ from singa.engine.trainer.step import TrainingSetup
 from singa_cli.job import plugins
 from singa_cli.job.spec import Job
 from singa_cli.store.folder import RunFolder, open_snapshot
+from singa_cli.store.locations import paths_in
 from singa_cli.store.metadata import DataMetadata, RunMetadata, RunState
 from singa_cli.store.published import PublishedModel, ending_of, is_published
 from singa_cli.store.weights import weights_of
@@ -79,9 +80,10 @@ class TrainedNet:
     def own_files(self, inputs: Sequence[str] = ()) -> dict[str, list[object]]:
         """What a command that uses this net must not overwrite, by role."""
         job, run = self.job, RunFolder(self.path.parent)
+        published = Path(job.net.pretrained).glob("*") if job.net.pretrained else ()
         return {
             "an input": [*inputs, self.path, *plugins.loaded_files()],
-            "what the net was trained from": [job.data.source, job.data.validation, job.data.test, job.net.weights],
+            "what the net was trained from": [*paths_in(job).values(), job.data.source, job.net.weights, *published],
             "one of the run's own files": [
                 run.job,
                 run.metrics,

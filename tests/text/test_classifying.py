@@ -192,3 +192,18 @@ def test_words_of_scripts_with_marks_or_without_spaces():
 def test_mistakes(singa, setting, words):
     write_reviews(Path("reviews.csv"))
     assert words in singa("check", job(), setting, fails=True)
+
+
+@pytest.mark.parametrize(
+    ("updater", "is_sparse"), [("sgd", True), ("adagrad", True), ("adam", False), ("{weight_decay: 0.1}", False)]
+)
+def test_only_used_rows_are_updated_where_that_changes_nothing(singa, updater, is_sparse):
+    devices.device_or_skip("cpu")
+    write_reviews(Path("reviews.csv"), 40)
+    Path("job.yaml").write_text(Path(job(epochs=1)).read_text().partition("updater:")[0] + f"updater: {updater}")
+    for name in ("cpu", "reference"):
+        singa("train", "job.yaml", "--device", name, "--out", name, "log.report=false")
+    for name, array in last_tensors(Path("reference")).items():
+        np.testing.assert_allclose(last_tensors(Path("cpu"))[name], array, atol=1e-5, err_msg=name)
+    ops = singa("benchmark", "job.yaml", "--device", "cpu", "--steps", 1, "--ops")["ops"]
+    assert ("UpdateRows" in {one["op"] for one in ops}) == is_sparse

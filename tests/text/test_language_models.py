@@ -49,7 +49,13 @@ def all_logits(run, tokens):
 
 
 def test_a_rhyme_is_learned_and_continued_past_the_context(singa):
-    result = singa("train", job(NETS["learned"], steps=1200), "--out", "run", "updater.schedule=cosine")
+    result = singa(
+        "train",
+        job([{**EMBEDDING, "units": 32}, *NETS["learned"][1:]], 600, batch_size=16),
+        "--out",
+        "run",
+        "updater.schedule=cosine",
+    )
     assert result["test_metrics"]["perplexity"] == pytest.approx(math.exp(result["test_metrics"]["loss"]), rel=1e-5)
     assert result["test_metrics"]["loss"] < 0.4 < 2.5 < result["baseline"]["loss"]
     assert "buckle" in Path("run/report.html").read_text()

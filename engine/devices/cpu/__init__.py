@@ -16,7 +16,7 @@ from singa.engine.devices.cpu.calls import Call
 from singa.engine.devices.cpu.layouts import FILTER_SLACK_BYTES, filter_layout, reorder
 from singa.engine.devices.cpu.library import Launches, Library, load_library
 from singa.engine.devices.cpu.lowering import LOWERINGS, TAKE_16_BIT_FLOATS, Target
-from singa.engine.devices.cpu.passes import compute_again, finish_products, update_filters_early
+from singa.engine.devices.cpu.passes import compute_again, finish_products, update_filters_early, update_only_used_rows
 from singa.engine.devices.storage import decode, encode, storage_type
 from singa.engine.errors import UserError
 from singa.engine.graph.core import Graph, Node, Value
@@ -43,7 +43,8 @@ class CpuDevice(Device):
         for node in graph.nodes:
             if not isinstance(node.op, SelfLowering):
                 _check(node)
-        return update_filters_early(fuse_pooled_norms(compute_again(finish_products(graph))))
+        graph = update_only_used_rows(finish_products(graph))
+        return update_filters_early(fuse_pooled_norms(compute_again(graph)))
 
     def storage_bytes(self, value: Value) -> int:
         return super().storage_bytes(value) + (FILTER_SLACK_BYTES if value.filter_groups else 0)

@@ -4,11 +4,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from singa.engine.graph.core import Graph, Node, Op, Value
-from singa.engine.graph.expression import RELU, Expression, operand, operands_of, substitute
+from singa.engine.graph.expression import RELU, Expression, operand, operands_of, substitute, with_zero
 from singa.engine.graph.fusion import ADD, apply_rule, formula_of
 from singa.engine.graph.ops.batch_norm import Normalize
 from singa.engine.graph.ops.convolution import ConvolutionGradient
 from singa.engine.graph.ops.elementwise import Elementwise
+from singa.engine.graph.ops.lookup import ScatterAdd
 from singa.engine.graph.ops.product import MatMul
 from singa.engine.graph.ops.row_norm import RowNorm
 from singa.engine.graph.ops.shape import Reshape
@@ -50,14 +51,47 @@ def finish_products(graph: Graph) -> Graph:
         if (result.shape, result.dtype) != (product.shape, product.dtype) or result.persistent or result.size == 1:
             return None
         order = [product, *(value for value in reader.reads if value is not product)]
-        moved = {
-            one: operand(order.index(reader.input(one.index)), one.entry) for one in operands_of(reader.op.formulas)
-        }
-        op = MatMulThen(producer.op, substitute(reader.op.formulas[0], moved))
+        op = MatMulThen(producer.op, _reading(reader, reader.op, order)[0])
         return [Node(op, (*producer.inputs, *order[1:]), (result,), producer.label)]
 
     has_products = any(isinstance(node.op, MatMul) for node in graph.nodes)
     return apply_rule(graph, join, ()) if has_products else graph
+
+
+@dataclass(frozen=True)
+class UpdateRows(Op):
+    """(rows, indices, others...) -> (tables..., sums): formulas of `ScatterAdd`'s result, which is operand 0, and of
+    the others. They run only on the rows that the indices name, and `sums` is their working space."""
+
+    formulas: tuple[Expression, ...]
+
+
+def update_only_used_rows(graph: Graph) -> Graph:
+    """For an embedding whose optimizer leaves a row alone where it has no gradient, as plain SGD and AdaGrad do."""
+
+    def join(graph: Graph, producer: Node, reader: Node) -> Sequence[Node] | None:
+        if not (isinstance(producer.op, ScatterAdd) and isinstance(reader.op, Elementwise)):
+            return None
+        sums = producer.output()
+        order = [sums, *(value for value in reader.reads if value is not sums)]
+        formulas = _reading(reader, reader.op, order)
+        for table, formula in zip(reader.writes, formulas, strict=True):
+            if (
+                table not in order
+                or table.shape != sums.shape
+                or with_zero(formula, operand(0)) != operand(order.index(table))
+            ):
+                return None
+        return [Node(UpdateRows(formulas), (*producer.inputs, *order[1:]), (*reader.outputs, sums), reader.label)]
+
+    has_lookups = any(isinstance(node.op, ScatterAdd) for node in graph.nodes)
+    return apply_rule(graph, join, ()) if has_lookups else graph
+
+
+def _reading(node: Node, op: Elementwise, order: list[Value]) -> tuple[Expression, ...]:
+    """The node's formulas, with its inputs in another order."""
+    moved = {one: operand(order.index(node.input(one.index)), one.entry) for one in operands_of(op.formulas)}
+    return tuple(substitute(formula, moved) for formula in op.formulas)
 
 
 def update_filters_early(graph: Graph) -> Graph:

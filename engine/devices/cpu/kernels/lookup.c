@@ -1,5 +1,5 @@
 /* Rows out of a table, and sums of rows into one. An index outside the table stands for no row. */
-#include "kernel.h"
+#include "elementwise.h"
 #include "types.h"
 
 typedef struct {
@@ -7,6 +7,8 @@ typedef struct {
     const void *indices;
     float *result;
     Index index_type, count, table_rows, width;
+    /* Optional. It runs over the rows that got a sum, and the others are then left unwritten. */
+    const Elementwise *update;
 } Lookup;
 
 INLINE Index row_at(const Lookup *lookup, Index at) {
@@ -40,7 +42,25 @@ static void add_into_rows(const void *arguments, Range rows, float *workspace) {
     }
 }
 
+static void update_rows(const void *arguments, Range rows, float *workspace) {
+    const Lookup *lookup = arguments;
+    Index width = lookup->width;
+    Evaluator evaluator = start_evaluating(lookup->update, workspace);
+    bool *is_used = memset(workspace + formula_floats(&lookup->update->formula), 0, length(rows));
+    for (Index at = 0; at < lookup->count; at++) {
+        Index row = row_at(lookup, at);
+        if (row < rows.start || row >= rows.stop) continue;
+        if (!is_used[row - rows.start]) fill_floats(lookup->result + row * width, 0, width);
+        is_used[row - rows.start] = true;
+        add_floats(lookup->result + row * width, lookup->source + at * width, width);
+    }
+    for (Index row = rows.start; row < rows.stop; row++)
+        if (is_used[row - rows.start]) evaluate_span(&evaluator, (Range){row * width, (row + 1) * width});
+}
+
 EXPORTED void singa_scatter_add(Context *context, const Lookup *lookup) {
-    double cycles = (double)(lookup->count + lookup->table_rows) * lookup->width / 2;
-    run_items(context, add_into_rows, lookup, lookup->table_rows, cycles / lookup->table_rows, 0);
+    const Index rows = lookup->table_rows;
+    double cycles = (double)(lookup->count + (lookup->update ? lookup->count : rows)) * lookup->width / 2;
+    if (!lookup->update) run_items(context, add_into_rows, lookup, rows, cycles / rows, 0);
+    else run_items(context, update_rows, lookup, rows, cycles / rows, formula_floats(&lookup->update->formula) + rows / 4 + 1);
 }

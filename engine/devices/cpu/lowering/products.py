@@ -5,7 +5,7 @@ import math
 from singa.engine.devices.cpu.calls import TYPE_CODES, Call, walk
 from singa.engine.devices.cpu.lowering.elementwise import formula_fields
 from singa.engine.devices.cpu.lowering.registry import Target, lowers
-from singa.engine.devices.cpu.passes import MatMulThen
+from singa.engine.devices.cpu.passes import MatMulThen, UpdateRows
 from singa.engine.graph.core import Node
 from singa.engine.graph.ops.lookup import ScatterAdd, Take
 from singa.engine.graph.ops.product import MatMul
@@ -27,9 +27,11 @@ def _matmul(op: MatMul | MatMulThen, node: Node, target: Target) -> list[Call]:
     ]
 
 
-@lowers(Take, ScatterAdd)
-def _lookup(op: Take | ScatterAdd, node: Node, target: Target) -> list[Call]:
-    (source, indices), result = node.reads, node.output()
+@lowers(Take, ScatterAdd, UpdateRows)
+def _lookup(op: Take | ScatterAdd | UpdateRows, node: Node, target: Target) -> list[Call]:
+    (source, indices, *others), (*tables, result), update = node.reads, node.writes, None
     kernel, table = ("take", source) if isinstance(op, Take) else ("scatter_add", result)
+    if isinstance(op, UpdateRows):
+        update = formula_fields(op.formulas, [result, *others], result.shape, tables)
     sizes = indices.size, table.shape[0], table.size // table.shape[0]
-    return [Call(kernel, [source, indices, result, TYPE_CODES[indices.dtype], *sizes])]
+    return [Call(kernel, [source, indices, result, TYPE_CODES[indices.dtype], *sizes, update])]
