@@ -8,8 +8,17 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from singa.datasets.vocabularies import Bytes, Characters, Subwords, Vocabulary, Words, code_points, words_in
-from singa.engine.errors import UserError, import_extra
+from singa.datasets.vocabularies import (
+    Bytes,
+    Characters,
+    Subwords,
+    Vocabulary,
+    Words,
+    code_points,
+    tokenizers_library,
+    words_in,
+)
+from singa.engine.errors import UserError
 from singa.engine.parts import Count, Part
 
 Size = Annotated[int, Field(ge=2, le=2**22)]
@@ -68,7 +77,7 @@ class ByPairs(Tokenizer, type="bpe"):
     """The most tokens."""
 
     def learn(self, texts: Iterable[str]) -> Vocabulary:
-        library = import_extra("tokenizers", "text", "The bpe tokenizer")
+        library = tokenizers_library("The bpe tokenizer")
         tokenizer, by_bytes = library.Tokenizer(library.models.BPE()), library.pre_tokenizers.ByteLevel
         tokenizer.pre_tokenizer, tokenizer.decoder = by_bytes(add_prefix_space=False), library.decoders.ByteLevel()
         trainer = library.trainers.BpeTrainer(

@@ -152,9 +152,16 @@ class Numbered(Vocabulary, type="numbered"):
         return " ".join(map(str, tokens))
 
 
+def tokenizers_library(purpose: str) -> Any:
+    library = import_extra("tokenizers", "text", purpose)
+    if not library.__version__.startswith("0."):
+        raise UserError(f'{purpose} needs tokenizers below 1.0, not {library.__version__}: pip install "tokenizers<1"')
+    return library
+
+
 @functools.lru_cache(maxsize=2)
 def _loaded(definition: str) -> Any:
-    tokenizer = import_extra("tokenizers", "text", "This net's tokenizer").Tokenizer.from_str(definition)
+    tokenizer = tokenizers_library("This net's tokenizer").Tokenizer.from_str(definition)
     tokenizer.no_padding()
     return tokenizer
 

@@ -11,9 +11,9 @@ from typing import Any
 from singa.datasets.inputs import Tokens
 from singa.datasets.preprocessing import Inheritance, Preprocessing, Published, next_tokens
 from singa.datasets.targets import Classes, Labels, Target, Values
-from singa.datasets.vocabularies import Numbered, Subwords, Vocabulary
+from singa.datasets.vocabularies import Numbered, Subwords, Vocabulary, tokenizers_library
 from singa.engine.arrays import Weights
-from singa.engine.errors import UserError, import_extra
+from singa.engine.errors import UserError
 from singa.engine.formats.tensors import read_tensors
 from singa.engine.nn.layers.sequences import SequencePool
 from singa.engine.nn.net import Model
@@ -105,7 +105,7 @@ class PublishedModel:
         """Older models of BERT's kind publish only their list of pieces."""
         if self.family.writes or (path := hub.file_of(self.location, "vocab.txt", is_optional=True)) is None:
             return None
-        library = import_extra("tokenizers", "text", "This model's tokenizer")
+        library = tokenizers_library("This model's tokenizer")
         return str(library.BertWordPieceTokenizer(str(path), lowercase=settings.get("do_lower_case", True)).to_str())
 
     def _own_target(self) -> Target | None:

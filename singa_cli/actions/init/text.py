@@ -31,7 +31,7 @@ def use_text_encoder(draft: Draft, column: Texts, model: str | None) -> None:
             raise
         reason = " ".join(str(error).split())
         draft.notes.append(f"There is no pretrained encoder, which would be far more accurate. {reason}")
-        use_word_vectors(draft)
+        use_word_vectors(draft, has_topics)
         return
     batch_size = draft.set_batch_size(32 if draft.samples >= 2000 else 16)
     epochs = clamp((1900 if has_topics else 450) * batch_size / draft.samples, 2, 10)
@@ -56,18 +56,18 @@ train:
     )
 
 
-def use_word_vectors(draft: Draft) -> None:
+def use_word_vectors(draft: Draft, has_topics: bool) -> None:
     batch_size = draft.set_batch_size(32 if draft.samples < 50_000 else 128)
-    epochs = clamp(2500 * batch_size / draft.samples, 3, 30)
-    draft.notes.append(f"The net averages word vectors, and trains from scratch for {epochs} epochs.")
+    epochs = clamp((4000 if has_topics else 1000) * batch_size / draft.samples, 3, 30)
+    draft.notes.append(f"The net pools word vectors, and trains from scratch for {epochs} epochs.")
     draft.blocks.insert(
         0,
         f"""
 net:
   layers:
-    - {{type: embedding, units: 64, weight_init: {{type: gaussian, std: 0.01}}}}
+    - {{type: embedding, units: 128, weight_init: {{type: gaussian, std: 0.01}}}}
     - {{type: dropout, rate: 0.5}}
-    - {{type: sequence_pool, mode: mean}}
+    - {{type: sequence_pool, mode: max}}
     - dense
 
 updater:
