@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -158,6 +158,8 @@ class PublishedModel:
     def shards(self) -> tuple[Path, ...]:
         """The small files are fetched first, so that a model whose weights are here is whole."""
         _ = self.vocabulary
+        with suppress(UserError):  # Training can do without what sentence-transformers adds.
+            self.untrained()
         with self._blaming():
             return hub.shards_of(self.location)
 

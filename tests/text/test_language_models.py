@@ -189,3 +189,12 @@ def test_mistakes(singa, changes, words):
 )
 def test_benchmarked_nets_have_the_size_of_pytorchs(singa, model, parameters):
     assert singa("benchmark", model, "--steps", 1, "--batch-size", 2, "--device", "cpu")["parameters"] == parameters
+
+
+def test_eval_repeats_the_runs_figure_and_takes_other_text(singa):
+    result = singa("train", job(), "--out", "run", "log.report=false")
+    assert singa("eval", "run", "--split", "test")["metrics"] == pytest.approx(result["test_metrics"])
+    Path("other.txt").write_text((RHYME * 40)[-200:])
+    assert singa("eval", "run", "--data", "other.txt")["metrics"] == pytest.approx(result["test_metrics"])
+    singa("eval", "run", "--data", "input.txt")
+    assert "flatter" in singa.notices
