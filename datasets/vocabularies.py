@@ -67,7 +67,8 @@ class Vocabulary(Part, kind="vocabulary"):
 
 
 def code_points(text: str) -> Array:
-    return np.frombuffer(text.encode("utf-32-le", "replace"), "<u4")
+    """The same however accents were stored."""
+    return np.frombuffer(unicodedata.normalize("NFC", text).encode("utf-32-le", "replace"), "<u4")
 
 
 def words_in(text: str) -> list[str]:
@@ -84,7 +85,7 @@ class Characters(Vocabulary, type="characters"):
 
     def encode(self, texts: Sequence[str]) -> list[Array]:
         places = np.full(0x110000, len(self.alphabet), np.int32)
-        places[code_points(self.alphabet)] = np.arange(len(self.alphabet))
+        places[list(map(ord, self.alphabet))] = np.arange(len(self.alphabet))
         return [places[code_points(text)] for text in texts]
 
     def decode(self, tokens: Sequence[int]) -> str:

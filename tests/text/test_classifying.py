@@ -207,3 +207,8 @@ def test_only_used_rows_are_updated_where_that_changes_nothing(singa, updater, i
         np.testing.assert_allclose(last_tensors(Path("cpu"))[name], array, atol=1e-5, err_msg=name)
     ops = singa("benchmark", "job.yaml", "--device", "cpu", "--steps", 1, "--ops")["ops"]
     assert ("UpdateRows" in {one["op"] for one in ops}) == is_sparse
+
+
+def test_a_character_is_one_token_however_its_accent_was_stored():
+    vocabulary = Tokenizer.model_validate("characters").learn(["cafe\u0301"])
+    assert [tokens.tolist() for tokens in vocabulary.encode(["\u00e9", "e\u0301"])] == [[3], [3]]
