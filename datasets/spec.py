@@ -12,6 +12,8 @@ from singa.engine.text import quoted
 
 InputRole = Literal["picture", "number", "category", "date", "text", "tokens", "sequence"]
 MOST_TOKENS = 2**16
+USUAL_SHARE = 0.1
+"""What `validation` and `test` each hold out at `auto`."""
 
 
 class Normalization(Spec):

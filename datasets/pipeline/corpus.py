@@ -21,7 +21,7 @@ from singa.datasets.preprocessing import Preprocessing, next_tokens
 from singa.datasets.samples import Samples
 from singa.datasets.sources.base import END_OF_TEXT, Request
 from singa.datasets.sources.choice import source_at
-from singa.datasets.spec import MOST_TOKENS
+from singa.datasets.spec import MOST_TOKENS, USUAL_SHARE
 from singa.datasets.tokenizers import ByCharacters, learned_vocabulary
 from singa.datasets.vocabularies import Vocabulary
 from singa.engine.arrays import Array
@@ -34,7 +34,7 @@ from singa.engine.text import counted
 
 logger = logging.getLogger(__name__)
 
-USUAL_WINDOW, USUAL_SHARE = 64, 0.1
+USUAL_WINDOW = 64
 MOST_HELD_CHARACTERS = 2_000_000
 """Of each split that is left at `auto`. More would only make evaluation slow."""
 _PIECE = 2**16

@@ -18,7 +18,7 @@ from singa.datasets.samples import Samples
 from singa.datasets.sources.base import Request, Splits
 from singa.datasets.sources.builtin import Progress, is_builtin
 from singa.datasets.sources.choice import job_source, may_be_photo, read_source, recognised, source_at, unreadable
-from singa.datasets.spec import DataSpec
+from singa.datasets.spec import USUAL_SHARE, DataSpec
 from singa.datasets.splits import Division, Shares, SplitRule
 from singa.datasets.splits.base import TEST, TRAIN, VALIDATION
 from singa.datasets.splits.choice import settled_rule
@@ -29,7 +29,6 @@ from singa.engine.text import counted, every
 
 logger = logging.getLogger(__name__)
 
-USUAL_SHARE = 0.1
 _HELD_OUT: tuple[Literal["validation", "test"], ...] = ("validation", "test")
 _CODES = {"train": TRAIN, "validation": VALIDATION, "test": TEST}
 

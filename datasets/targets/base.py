@@ -193,6 +193,12 @@ class Target(Part, kind="target"):
         raise NotImplementedError
 
 
+def softmax(logits: Array) -> Array:
+    """Over the last axis, in float64."""
+    wide = logits.astype(np.float64)
+    return np.asarray(np.exp(wide - np.logaddexp.reduce(wide, -1, keepdims=True)))
+
+
 def few(texts: Sequence[str]) -> str:
     return ", ".join(texts[:MOST_NAMES_SHOWN]) + ", …" * (len(texts) > MOST_NAMES_SHOWN) or "no label"
 

@@ -12,7 +12,7 @@ from singa.datasets.spec import DataSpec
 from singa.datasets.tables.cells import Cells
 from singa.datasets.tables.numbers import without_zero_part
 from singa.datasets.tables.sheet import Column
-from singa.datasets.targets.base import require
+from singa.datasets.targets.base import require, softmax
 from singa.datasets.targets.named import (
     NamedOutputs,
     are_whole_numbers,
@@ -110,8 +110,7 @@ class Classes(NamedOutputs, type="classes"):
         return Outcomes(outputs, expected, said, true)
 
     def scores(self, outputs: Array) -> Array:
-        wide = outputs.astype(np.float64)
-        return np.asarray(np.exp(wide - np.logaddexp.reduce(wide, 1, keepdims=True)))
+        return softmax(outputs)
 
     def exported_scores(self, outputs: Value) -> Value:
         return maths.softmax(outputs)

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from singa.datasets.targets.base import Answer, Target
+from singa.datasets.targets.base import Answer, Target, softmax
 from singa.engine.arrays import Array
 from singa.engine.graph import maths
 from singa.engine.graph.core import Value
@@ -65,8 +65,7 @@ class NextTokens(Target, type="next_tokens"):
         return comparison
 
     def scores(self, outputs: Array) -> Array:
-        wide = outputs.astype(np.float64)
-        return np.asarray(np.exp(wide - np.logaddexp.reduce(wide, -1, keepdims=True)))
+        return softmax(outputs)
 
     def exported_scores(self, outputs: Value) -> Value:
         return maths.softmax(outputs)

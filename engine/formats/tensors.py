@@ -1,7 +1,7 @@
 """Reading and writing safetensors files, ours and other people's."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +64,10 @@ def read_tensors(path: Path) -> tuple[dict[str, Array], dict[str, str]]:
         raise DamagedFileError(path, str(error)) from error
     header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
     return {name: _array(path, name, entry) for name, entry in entries}, header.get("__metadata__") or {}
+
+
+def read_shards(paths: Iterable[Path]) -> dict[str, Array]:
+    return {name: array for path in paths for name, array in read_tensors(path)[0].items()}
 
 
 def _array(path: Path, name: str, entry: dict[str, Any]) -> Array:

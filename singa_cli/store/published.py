@@ -14,7 +14,7 @@ from singa.datasets.targets import Classes, Labels, Target, Values
 from singa.datasets.vocabularies import Numbered, Subwords, Vocabulary, tokenizers_library
 from singa.engine.arrays import Weights
 from singa.engine.errors import UserError
-from singa.engine.formats.tensors import read_tensors
+from singa.engine.formats.tensors import read_shards
 from singa.engine.nn.layers.sequences import SequencePool
 from singa.engine.nn.net import Model
 from singa.models.pretrained import Built, Ending, Family, family_of
@@ -165,6 +165,6 @@ class PublishedModel:
 
     def read(self, ending: Ending) -> tuple[Weights, tuple[str, ...] | None]:
         """The tensors under our names, and the outputs of its own head."""
-        published = {name: array for shard in self.shards() for name, array in read_tensors(shard)[0].items()}
+        published = read_shards(self.shards())
         own = self._own_target()
         return self.family.imported(published, ending), own.outputs if own else None

@@ -14,7 +14,7 @@ from singa.datasets.splits.choice import EarlierSplit
 from singa.engine.arrays import Shape, Weights
 from singa.engine.errors import UserError
 from singa.engine.formats.snapshot import Snapshot, is_snapshot, read_facts
-from singa.engine.formats.tensors import read_metadata, read_tensors
+from singa.engine.formats.tensors import read_metadata, read_shards, read_tensors
 from singa_cli.store import hub
 from singa_cli.store.folder import RunFolder, open_snapshot
 from singa_cli.store.metadata import RunMetadata, outputs_of
@@ -63,8 +63,7 @@ class GivenWeights:
 
         location, path = self.location, self._path
         if location.startswith(hub.PREFIX):
-            shards = hub.fetch_pretrained(location).shards
-            return {name: array for shard in shards for name, array in read_tensors(shard)[0].items()}, None
+            return read_shards(hub.fetch_pretrained(location).shards), None
         if path.is_file() and kind_of_weights(path):
             return read_singa_weights(path).for_net(shapes, location), None
         if not path.is_file() or is_snapshot(path):

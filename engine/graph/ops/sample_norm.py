@@ -7,7 +7,7 @@ from singa.engine.graph.composite import Composite
 from singa.engine.graph.core import Graph, Node, Slots, Value, active_graph
 from singa.engine.graph.expression import exp, log
 from singa.engine.graph.functions import apply, concatenate
-from singa.engine.graph.ops.elementwise import assign
+from singa.engine.graph.ops.elementwise import zeros
 
 _WITHIN_GROUP = (1, 3)
 
@@ -62,10 +62,10 @@ class ChannelWindowSum(Composite):
     after: int
 
     def decompose(self, source: Value) -> Value:
-        def zeros(length: int) -> list[Value]:
-            return [assign(active_graph(), Value((*source.shape[:-1], length)), lambda: 0)] if length else []
+        def margin(length: int) -> list[Value]:
+            return [zeros(active_graph(), Value((*source.shape[:-1], length)))] if length else []
 
-        padded = concatenate([*zeros(self.before), source, *zeros(self.after)])
+        padded = concatenate([*margin(self.before), source, *margin(self.after)])
         first, *others = (padded[..., at : at + source.channels] for at in range(self.before + self.after + 1))
         return sum(others, first)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from singa.engine.arrays import Shape
 from singa.engine.graph.core import Graph, Node, Op, Slots, Value
-from singa.engine.graph.ops.elementwise import assign
+from singa.engine.graph.ops.elementwise import zeros
 
 
 @dataclass(frozen=True)
@@ -50,11 +50,11 @@ class Slice(Op):
     start: int
 
     def gradient(self, graph: Graph, node: Node, gradient: Value, wanted: Sequence[bool]) -> Slots:
-        def zeros(length: int) -> list[Value]:
-            return [assign(graph, _resized(gradient, self.axis, length), lambda: 0)] if length else []
+        def margin(length: int) -> list[Value]:
+            return [zeros(graph, _resized(gradient, self.axis, length))] if length else []
 
         rest = node.input(0).shape[self.axis] - self.start - gradient.shape[self.axis]
-        return [concatenate(graph, [*zeros(self.start), gradient, *zeros(rest)], self.axis)]
+        return [concatenate(graph, [*margin(self.start), gradient, *margin(rest)], self.axis)]
 
 
 def take_slice(graph: Graph, source: Value, axis: int, start: int, stop: int) -> Value:

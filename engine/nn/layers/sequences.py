@@ -70,7 +70,7 @@ class Positions(Layer, type="positions"):
         if self.mode == "sinusoidal":
             rates = scope.graph.constant(self.base ** -(np.arange(width) // 2 * 2 / width))
             angles, is_odd = places[:, None] * rates, scope.graph.constant(np.arange(width) % 2)
-            return _plus(scope, steps, maths.where(is_odd, maths.cos(angles), maths.sin(angles)))
+            return steps + maths.where(is_odd, maths.cos(angles), maths.sin(angles))
         length = self.length or sequences.length or count
         if count > length:
             raise UserError(f"it has {length:,} positions, but the sequence has {count:,}. Lower data.length.")
@@ -78,7 +78,7 @@ class Positions(Layer, type="positions"):
         added = scope.parameter("weight", (self.start + length, width), self.weight_init)[places + self.start]
         if self.segments:
             added += scope.parameter("segment_weight", (self.segments, width), self.weight_init)[:1]
-        return _plus(scope, steps, added)
+        return steps + added
 
 
 def _plus(scope: Scope, steps: Value, added: Value) -> Value:
