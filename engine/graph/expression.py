@@ -12,7 +12,7 @@ from typing import Literal
 Function = Literal[
     "operand", "constant",
     "add", "subtract", "multiply", "divide", "maximum", "minimum", "greater", "equal", "where", "power",
-    "absolute", "sqrt", "exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf", "sin", "cos",
+    "absolute", "sqrt", "exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf", "sin", "cos", "atan", "floor",
 ]  # fmt: skip
 
 
@@ -152,7 +152,8 @@ def _unary(function: Function) -> Callable[[Term], Expression]:
 sqrt, exp, expm1 = _unary("sqrt"), _unary("exp"), _unary("expm1")
 log, log1p = _unary("log"), _unary("log1p")
 tanh, sigmoid, erf = _unary("tanh"), _unary("sigmoid"), _unary("erf")
-sin, cos = _unary("sin"), _unary("cos")
+sin, cos, atan = _unary("sin"), _unary("cos"), _unary("atan")
+floor = _unary("floor")
 
 
 def sign(argument: Expression) -> Expression:
@@ -184,6 +185,8 @@ _DERIVATIVES: dict[Function, Callable[..., Expression]] = {
     "power": lambda y, a, b, da, db: da * b * a ** (b - 1) + db * where(equal(y, 0), 0, y * log(a)),
     "sin": lambda y, x, dx: dx * cos(x),
     "cos": lambda y, x, dx: -(dx * sin(x)),
+    "atan": lambda y, x, dx: dx / (1 + x * x),
+    "floor": lambda y, x, dx: ZERO,
     "where": lambda y, condition, a, b, _, da, db: where(condition, da, db),
     "absolute": lambda y, x, dx: dx * sign(x),
     "sqrt": lambda y, x, dx: dx / (2 * y),

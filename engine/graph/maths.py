@@ -10,9 +10,9 @@ from singa.engine.graph.ops import sample_norm
 from singa.engine.graph.ops.elementwise import elementwise
 
 __all__ = [
-    "argmax", "clamp", "concatenate", "cos", "equal", "erf", "exp", "expm1", "iota", "log", "log1p", "log_softmax",
-    "maximum", "minimum", "scatter_add", "sigmoid", "sign", "sin", "softmax", "softplus", "sqrt", "take", "tanh",
-    "where",
+    "argmax", "atan", "clamp", "concatenate", "cos", "equal", "erf", "exp", "expm1", "floor", "iota", "log", "log1p",
+    "log_softmax", "maximum", "minimum", "scatter_add", "sigmoid", "sign", "sin", "softmax", "softplus", "sqrt", "take",
+    "tanh", "where",
 ]  # fmt: skip
 
 
@@ -37,7 +37,7 @@ where, equal, sign = map(_for_both, (expression.where, expression.equal, express
 sqrt, exp, expm1 = map(_for_both, (expression.sqrt, expression.exp, expression.expm1))
 log, log1p, softplus = map(_for_both, (expression.log, expression.log1p, expression.softplus))
 tanh, sigmoid, erf = map(_for_both, (expression.tanh, expression.sigmoid, expression.erf))
-sin, cos = map(_for_both, (expression.sin, expression.cos))
+sin, cos, atan, floor = map(_for_both, (expression.sin, expression.cos, expression.atan, expression.floor))
 
 
 def log_softmax(value: Value) -> Value:

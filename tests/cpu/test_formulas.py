@@ -25,7 +25,7 @@ def applied(device, function, numbers, source_type="float32", result_type="float
     return results_of(device, graph, {source: numbers}, [result])[0]
 
 
-@pytest.mark.parametrize("name", ["sqrt", "exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf"])
+@pytest.mark.parametrize("name", ["sqrt", "exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf", "atan", "floor"])
 def test_functions_are_accurate_everywhere(open_variant, name):
     function = getattr(maths, name)
     with np.errstate(over="ignore"):

@@ -196,14 +196,17 @@ def lengths_of(bench, *counts):
     return elementwise(bench.graph, lambda x: x, bench.given(np.array(counts, np.float32)[:, None]), dtype="float32")
 
 
-def attended(heads, steps, causal, counts=None, rotary=False):
+def attended(heads, steps, causal, counts=None, rotary=False, mask=None):
     def case(bench):
         packed = bench.activation(len(counts or "ab"), steps, heads.channels)
         if rotary:
             angles = bench.graph.constant(np.arange(steps)[:, None] * 0.7 ** np.arange(heads.width // 2))
             inputs = [packed, maths.cos(angles), maths.sin(angles)]
             packed = bench.graph.add(Rotate(heads), inputs, [packed.like()]).output()
-        return attend(packed, counts and lengths_of(bench, *counts), heads, causal)
+        added = mask and bench.graph.constant(
+            np.where(bench.random.random(mask) < 0.3, -1e30, bench.random.random(mask))
+        )
+        return attend(packed, counts and lengths_of(bench, *counts), heads, causal, added)
 
     return case
 
@@ -343,6 +346,8 @@ CASES = {
     "scatter-add": looked_up(True, 7, (13,), (3, 99)),
     "uniform": uniform,
     "attend": attended(Heads(2, 2, 8), 5, False),
+    "attend-masked": attended(Heads(2, 2, 8), 19, False, mask=(2, 19, 19)),
+    "attend-masked-keys": attended(Heads(2, 1, 5), 21, False, mask=(1, 1, 21)),
     "attend-padded": attended(Heads(3, 3, 5), 19, False, (19, 0, 7)),
     "attend-causal-grouped": attended(Heads(4, 2, 18), 53, True, rotary=True),
     "rnn": recurrent("tanh", False, 5),

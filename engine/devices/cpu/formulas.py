@@ -11,7 +11,7 @@ from singa.engine.graph.expression import ZERO, Expression, in_order, operand
 FUNCTIONS = {
     "constant": 1, "copy": 1, "add": 1, "subtract": 1, "multiply": 1, "divide": 4, "maximum": 1, "minimum": 1,
     "greater": 1, "where": 2, "absolute": 1, "sqrt": 6, "exp": 10, "expm1": 10, "log": 14, "log1p": 20, "tanh": 14,
-    "sigmoid": 14, "erf": 10, "equal": 1, "power": 200, "sin": 16, "cos": 16,
+    "sigmoid": 14, "erf": 10, "equal": 1, "power": 200, "sin": 16, "cos": 16, "atan": 100, "floor": 4,
     "multiply_add": 2, "multiply_subtract": 2, "where_greater": 2,
 }  # fmt: skip
 _CODES = {function: code for code, function in enumerate(FUNCTIONS)}

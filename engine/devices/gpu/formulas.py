@@ -18,6 +18,8 @@ _TEMPLATES: dict[Function, str] = {
     "power": "pow({0}, {1})",
     "sin": "sine({0})",
     "cos": "cosine({0})",
+    "atan": "arctangent({0})",
+    "floor": "rounded_down({0})",
     "where": "if_equal({0}, splat(0), {2}, {1})",
     "absolute": "fabs({0})",
     "sqrt": "sqrt({0})",

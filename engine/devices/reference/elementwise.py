@@ -27,6 +27,8 @@ _FUNCTIONS: dict[Function, Callable[..., Any]] = {
     "power": np.power,
     "sin": np.sin,
     "cos": np.cos,
+    "atan": np.arctan,
+    "floor": np.floor,
     "where": lambda condition, chosen, otherwise: np.where(condition != 0, chosen, otherwise),
     "absolute": np.abs,
     "sqrt": np.sqrt,

@@ -46,8 +46,10 @@ class _Attending(Composite):
     def scale(self) -> float:
         return 1 / math.sqrt(self.heads.width)
 
-    def scores(self, queries: Value, keys: Value, lengths: Value | None) -> Value:
+    def scores(self, queries: Value, keys: Value, lengths: Value | None, mask: Value | None) -> Value:
         scores, places = (queries @ keys.mT) * self.scale, maths.iota(keys.shape[3])
+        if mask is not None:
+            scores += mask[:, None, None]
         if self.causal:
             scores = maths.where(places > places[:, None], HIDDEN, scores)
         if lengths is not None:
@@ -61,16 +63,17 @@ class _Attending(Composite):
 
 @dataclass(frozen=True)
 class Attention(_Attending):
-    """(packed, lengths?) -> (y, totals). A query sees the first `lengths` (N, 1) keys of its sample, and at least one.
+    """(packed, lengths?, mask?) -> (y, totals). A query sees its sample's first `lengths` (N, 1) keys, at least one.
 
+    `mask` is float32 (N or 1, T or 1, T) and finite. It is added to every head's scores, and gets no gradient.
     `totals` is float32 (N, heads, T): the logarithm of each softmax's divisor.
     """
 
     optional_outputs = (1,)
 
-    def decompose(self, packed: Value, lengths: Value | None) -> tuple[Value, Value]:
+    def decompose(self, packed: Value, lengths: Value | None, mask: Value | None) -> tuple[Value, Value]:
         queries, keys, values = map(self.heads.apart, self.heads.split(packed))
-        scores = self.scores(queries, keys, lengths)
+        scores = self.scores(queries, keys, lengths, mask)
         top = scores.max(-1, keepdims=True)
         weights = maths.exp(scores - top)
         total = weights.sum(-1, keepdims=True)
@@ -78,17 +81,17 @@ class Attention(_Attending):
 
     def gradient(self, graph: Graph, node: Node, gradient: Value, wanted: Sequence[bool]) -> Slots:
         op, inputs = AttentionGradient(self.heads, self.causal), [*node.inputs, *node.outputs, gradient]
-        return [graph.add(op, inputs, [node.input(0).like()]).output(), None]
+        return [graph.add(op, inputs, [node.input(0).like()]).output(), None, None]
 
 
 @dataclass(frozen=True)
 class AttentionGradient(_Attending):
-    """(packed, lengths?, y, totals, dy) -> (dpacked). The weights are computed again, and never kept."""
+    """(packed, lengths?, mask?, y, totals, dy) -> (dpacked). The weights are computed again, and never kept."""
 
-    def decompose(self, packed: Value, lengths: Value | None, result: Value, totals: Value, gradient: Value) -> Value:
-        heads = self.heads
+    def decompose(self, packed: Value, lengths: Value | None, mask: Value | None, *others: Value) -> Value:
+        heads, (result, totals, gradient) = self.heads, others
         queries, keys, values, y, dy = map(heads.apart, (*heads.split(packed), result, gradient))
-        weights = maths.exp(self.scores(queries, keys, lengths) - totals.reshape(*queries.shape[:-1], 1))
+        weights = maths.exp(self.scores(queries, keys, lengths, mask) - totals.reshape(*queries.shape[:-1], 1))
         of_scores = weights * (dy @ values.mT - (dy * y).sum(-1, keepdims=True)) * self.scale
         shared = ((of_scores.mT @ queries).sum(2, keepdims=True), (weights.mT @ dy).sum(2, keepdims=True))
         return maths.concatenate([heads.together(part) for part in (of_scores @ keys, *shared)])
@@ -97,10 +100,10 @@ class AttentionGradient(_Attending):
         return 2 * super().flops(node)
 
 
-def attend(packed: Value, lengths: Value | None, heads: Heads, causal: bool) -> Value:
+def attend(packed: Value, lengths: Value | None, heads: Heads, causal: bool, mask: Value | None = None) -> Value:
     batch, length, _ = packed.shape
     outputs = [Value((batch, length, heads.count * heads.width), packed.dtype), Value((batch, heads.count, length))]
-    return active_graph().add(Attention(heads, causal), [packed, lengths], outputs).output()
+    return active_graph().add(Attention(heads, causal), [packed, lengths, mask], outputs).output()
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ FOUR(uint, unsigned) FOUR(int, int) FOUR(float, float)
   static float name(float a) { return __builtin_##name##f(a); } \
   static float name##f(float a) { return __builtin_##name##f(a); }
 MATHS(fabs) MATHS(sqrt) MATHS(exp) MATHS(expm1) MATHS(log) MATHS(log1p) MATHS(tanh) MATHS(erf)
-MATHS(sin) MATHS(cos)
+MATHS(sin) MATHS(cos) MATHS(atan) MATHS(floor)
 static float powf(float a, float b) { return __builtin_powf(a, b); }
 static float rsqrtf(float a) { return 1 / sqrt(a); }
 static float rsqrt(float a) { return 1 / sqrt(a); }

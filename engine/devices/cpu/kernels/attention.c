@@ -6,11 +6,11 @@
 
 /* Forward, `y` and the optional `totals` are written. Backward, they are read, and `dpacked` is written. */
 typedef struct {
-    const float *packed, *lengths;
+    const float *packed, *lengths, *mask;
     float *y, *totals;
     const float *dy;
     float *dpacked;
-    Index samples, steps, heads, groups, width, causal;
+    Index samples, steps, heads, groups, width, causal, mask_sample_step, mask_row_step;
 } Attention;
 
 enum { BLOCK_QUERIES = 48 };
@@ -22,6 +22,16 @@ INLINE Index scores_step(const Attention *job) { return spread_step(job->steps);
 static Index visible_keys(const Attention *job, Index sample) {
     float count = job->lengths ? job->lengths[sample] : job->steps;
     return count >= 1 ? (count < job->steps ? (Index)count : job->steps) : 1;
+}
+
+/* Returns the factor that the row's scores still need. With a mask they are scaled first, as a row that is wholly hidden
+ * must lose its largest score exactly. */
+static float add_mask(const Attention *job, float *line, Index sample, Index row, Index count) {
+    const float scale = 1 / sqrtf(job->width);
+    if (!job->mask) return scale;
+    const float *mask = job->mask + sample * job->mask_sample_step + row * job->mask_row_step;
+    for (Index at = 0; at < count; at += LANES) store(line + at, load(line + at) * scale + load_some(mask + at, count - at));
+    return 1;
 }
 
 static Matrix pack_rows(const float *rows, Index step, Index count, Index width, float *to) {
@@ -48,7 +58,6 @@ INLINE void product(Index rows, Index columns, Index depth, Left left, Matrix ri
 static void attend(const void *arguments, Range items, float *workspace) {
     const Attention *job = arguments;
     const Index step = channels(job), width = job->width, out = job->heads * width, pitch = scores_step(job);
-    const float scale = 1 / sqrtf(width);
     float *scores = workspace + 2 * panels_floats(job);
     for (Index item = items.start; item < items.stop; item++) {
         Index sample = item / job->groups, group = item % job->groups, all = visible_keys(job, sample);
@@ -65,6 +74,7 @@ static void attend(const void *arguments, Range items, float *workspace) {
                 for (Index row = 0; row < length(rows); row++) {
                     float *line = scores + row * pitch;
                     Index count = job->causal ? smaller(seen, rows.start + row + 1) : seen;
+                    float scale = add_mask(job, line, sample, rows.start + row, count);
                     float top = largest_of(line, count) * scale, total = exponentiate(line, count, scale, top, line);
                     fill_floats(line + count, 0, seen - count);
                     inverses[row] = 1 / total;
@@ -78,9 +88,10 @@ static void attend(const void *arguments, Range items, float *workspace) {
 }
 
 /* Turns scores into weights, and the weights' gradients into the scores'. */
-static void weigh_row(const Attention *job, float *weights, float *slopes, Index count, Index seen, float total,
+static void weigh_row(const Attention *job, float *weights, float *slopes, Index sample, Index row, Index seen, float total,
                       const float *y, const float *dy) {
-    const float scale = 1 / sqrtf(job->width);
+    const Index count = job->causal ? smaller(seen, row + 1) : seen;
+    const float scale = 1 / sqrtf(job->width), factor = add_mask(job, weights, sample, row, count);
     Vector sum = splat(0);
     for (Index at = 0; at < job->width; at += LANES)
         sum += load_some(y + at, job->width - at) * load_some(dy + at, job->width - at);
@@ -88,7 +99,7 @@ static void weigh_row(const Attention *job, float *weights, float *slopes, Index
     Index at = 0;
     for (; at < count; at += LANES) {
         Integers inside = first_lanes(count - at);
-        Vector weight = only(inside, exponential(load(weights + at) * scale - total));
+        Vector weight = only(inside, exponential(load(weights + at) * factor - total));
         store(weights + at, weight);
         store(slopes + at, only(inside, weight * (load(slopes + at) - mean) * scale));
     }
@@ -119,9 +130,8 @@ static void pass_back(const void *arguments, Range items, float *workspace) {
                         plain(weights, pitch), false);
                 product(count, round_up(seen, LANES), width, by_rows(dy, out), values_across, plain(slopes, pitch), false);
                 for (Index row = 0; row < count; row++)
-                    weigh_row(job, weights + row * pitch, slopes + row * pitch,
-                              job->causal ? smaller(seen, rows.start + row + 1) : seen, seen, totals[rows.start + row],
-                              job->y + result + row * out, dy + row * out);
+                    weigh_row(job, weights + row * pitch, slopes + row * pitch, sample, rows.start + row, seen,
+                              totals[rows.start + row], job->y + result + row * out, dy + row * out);
                 product(count, width, seen, by_rows(slopes, pitch), keys, plain(job->dpacked + query, step), false);
                 product(seen, width, count, transposed(by_rows(slopes, pitch)),
                         pack_rows(job->packed + query, step, count, width, block), plain(key_sums, dense), true);

@@ -27,6 +27,8 @@ enum {
     POWER,
     SIN,
     COS,
+    ATAN,
+    FLOOR,
     MULTIPLY_ADD,
     MULTIPLY_SUBTRACT,
     WHERE_GREATER,
@@ -55,6 +57,8 @@ INLINE Vector evaluate(const int function, Vector a, Vector b, Vector c) {
     case POWER: return to_the_power(a, b);
     case SIN: return sine(a, 0);
     case COS: return sine(a, 1);
+    case ATAN: return arctangent(a);
+    case FLOOR: return rounded_down(a);
     case MULTIPLY_ADD: return a * b + c;
     case MULTIPLY_SUBTRACT: return c - a * b;
     case WHERE_GREATER: return only(a > b, c);
@@ -102,6 +106,8 @@ static void execute(const Instruction *instruction, float *const *slots, Index c
     case POWER: sweep(POWER, instruction, slots, count); break;
     case SIN: sweep(SIN, instruction, slots, count); break;
     case COS: sweep(COS, instruction, slots, count); break;
+    case ATAN: sweep(ATAN, instruction, slots, count); break;
+    case FLOOR: sweep(FLOOR, instruction, slots, count); break;
     case MULTIPLY_ADD: sweep(MULTIPLY_ADD, instruction, slots, count); break;
     case MULTIPLY_SUBTRACT: sweep(MULTIPLY_SUBTRACT, instruction, slots, count); break;
     case WHERE_GREATER: sweep(WHERE_GREATER, instruction, slots, count); break;

@@ -100,3 +100,13 @@ INLINE Vector sine(Vector x, const int quarters) {
         choose((quadrant & 1) != 0, polynomial(square, even, 6), rest + rest * square * polynomial(square, odd, 4));
     return choose((quadrant & 2) != 0, -result, result);
 }
+
+INLINE Vector arctangent(Vector x) {
+    for (int lane = 0; lane < LANES; lane++) x[lane] = atanf(x[lane]);
+    return x;
+}
+
+INLINE Vector rounded_down(Vector x) {
+    for (int lane = 0; lane < LANES; lane++) x[lane] = floorf(x[lane]);
+    return x;
+}

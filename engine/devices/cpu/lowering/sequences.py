@@ -11,12 +11,15 @@ from singa.engine.graph.ops.attention import Attention, AttentionGradient, Rotat
 from singa.engine.graph.ops.recurrence import Cell, Recurrence, RecurrenceGradient
 from singa.engine.graph.ops.row_norm import RowNorm, RowNormGradient
 from singa.engine.graph.ops.token_loss import Accumulate, CrossEntropy
+from singa.engine.graph.strides import strides_of
 
 
 @lowers(Attention, AttentionGradient)
 def _attention(op: Attention | AttentionGradient, node: Node, target: Target) -> list[Call]:
-    tensors, heads = (*node.inputs, *node.outputs, None, None)[:6], op.heads
-    return [Call("attention", [*tensors, *node.input(0).shape[:2], heads.count, heads.groups, heads.width, op.causal])]
+    tensors, heads = (*node.inputs, *node.outputs, None, None)[:7], op.heads
+    sizes = *node.input(0).shape[:2], heads.count, heads.groups, heads.width
+    mask_steps = strides_of(node.input(2).shape)[:2] if node.inputs[2] else (0, 0)
+    return [Call("attention", [*tensors, *sizes, op.causal, *mask_steps])]
 
 
 @lowers(Rotate)

@@ -35,6 +35,8 @@ OPERATOR(+) OPERATOR(-) OPERATOR(*) OPERATOR(/)
 UNARY(fabs) UNARY(sqrt) UNARY(rsqrt) UNARY(exp) UNARY(expm1) UNARY(log) UNARY(log1p) UNARY(tanh) UNARY(erf)
 FUNCTION Vector sine(Vector a) LANEWISE(sinf(a.lane[k]))
 FUNCTION Vector cosine(Vector a) LANEWISE(cosf(a.lane[k]))
+FUNCTION Vector arctangent(Vector a) LANEWISE(atanf(a.lane[k]))
+FUNCTION Vector rounded_down(Vector a) LANEWISE(floorf(a.lane[k]))
 FUNCTION Vector pow(Vector a, Vector b) LANEWISE(powf(a.lane[k], b.lane[k]))
 FUNCTION void operator+=(Vector& a, Vector b) { a = a + b; }
 

@@ -30,6 +30,8 @@ FUNCTION Vector masked(Vector a, int bits) { return (bits & (int8)(1, 2, 4, 8, 1
 #define BY_LANE(name, a) (float8)(name(a.s0), name(a.s1), name(a.s2), name(a.s3), name(a.s4), name(a.s5), name(a.s6), name(a.s7))
 FUNCTION Vector sine(Vector a) { return BY_LANE(sin, a); }
 FUNCTION Vector cosine(Vector a) { return BY_LANE(cos, a); }
+FUNCTION Vector arctangent(Vector a) { return BY_LANE(atan, a); }
+FUNCTION Vector rounded_down(Vector a) { return floor(a); }
 
 FUNCTION ushort8 to_bfloat(Vector a) {
   uint8 bits = as_uint8(a);
