@@ -50,6 +50,7 @@ setup(
     package_data={
         "": ["*.yaml", "py.typed"],
         "singa.datasets.sources.builtin": ["*.npz", "NOTICE.txt"],
+        "singa.models.pretrained": ["imagenet.txt"],
         "singa.engine.devices.gpu": ["kernels/*"],
     },
     include_package_data=False,

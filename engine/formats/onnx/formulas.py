@@ -10,7 +10,7 @@ from singa.engine.graph.expression import ONE, ZERO, Expression, Function
 _OPERATORS: dict[Function, str] = {
     "add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "maximum": "Max", "minimum": "Min",
     "absolute": "Abs", "sqrt": "Sqrt", "exp": "Exp", "log": "Log", "tanh": "Tanh", "sigmoid": "Sigmoid", "erf": "Erf",
-    "power": "Pow", "sin": "Sin", "cos": "Cos",
+    "power": "Pow", "sin": "Sin", "cos": "Cos", "atan": "Atan", "floor": "Floor",
 }  # fmt: skip
 
 

@@ -1,7 +1,7 @@
 """A whole ONNX model: raw samples in, and what `singa predict` says of them out."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ from singa.engine.trainer.step import TrainingSetup
 
 # Of 2020, so that old and small runtimes load the file.
 OPSET, IR_VERSION = 13, 7
+OWN_KEY = "singa"
 LARGEST_FILE = 2**31 - 1
 
 
@@ -39,19 +40,25 @@ def _output_names(setup: TrainingSetup) -> list[str]:
     return [one.export_facts()["output"] + f"_{one.name}" * (len(targets) > 1) for one in targets]
 
 
-def onnx_model(setup: TrainingSetup, spec: EvaluationSpec, weights: Weights, version: str) -> bytes:
+def onnx_model(
+    setup: TrainingSetup, spec: EvaluationSpec, weights: Weights, version: str, own_facts: Mapping[str, object]
+) -> bytes:
+    """`own_facts` are for singa itself. It adds the tensors between which the net proper lies."""
     inference, twin = (Inference(setup, spec, size, wanted=logits) for size in TRACED_BATCHES)
     if sum(parameter.value.size for parameter in inference.net.parameters) * 4 > LARGEST_FILE:
         raise UserError("The net's weights exceed 2 GiB, which is all that an ONNX file holds. Export to safetensors.")
     inputs, outputs, (ours, scores) = input_names(setup), _output_names(setup), _with_scores(inference)
+
+    entries: dict[str, str] = {}
 
     def enter(builder: Builder, node: Node) -> None:
         (name,) = (name for name, store in inference.stores.items() if store is node.input(0))
         if setup.tokens and name == setup.tokens.name:
             builder.batch = builder.add("Cast", inputs[name], to=TensorProto.FLOAT)
             builder.bind(node.output(), builder.batch)
-            return
-        _add_input(builder, node, inputs[name], [placements[name][:1] for _, placements in inference.views])
+        else:
+            _add_input(builder, node, inputs[name], [placements[name][:1] for _, placements in inference.views])
+        entries[name] = builder.batch
 
     def average(builder: Builder, node: Node) -> None:
         _add_mean(builder, node, [weight for weight, _ in inference.views])
@@ -59,6 +66,7 @@ def onnx_model(setup: TrainingSetup, spec: EvaluationSpec, weights: Weights, ver
     builder = translated(ours, _with_scores(twin)[0], weights, {Gather: enter, _MeanOfViews: average})
     for value, name in zip(scores, outputs, strict=True):
         builder.add("Identity", builder.tensor(value), output=name)
+    exits = [builder.tensor(value) for value in inference.net.outputs]
     graph = helper.make_graph(
         builder.nodes,
         "singa",
@@ -75,7 +83,8 @@ def onnx_model(setup: TrainingSetup, spec: EvaluationSpec, weights: Weights, ver
     # Each of the helpers above copies what it is given, so the weights go in last, and one at a time.
     while builder.initializers:
         model.graph.initializer.append(builder.initializers.pop(0))
-    helper.set_model_props(model, {key: json.dumps(fact) for key, fact in _metadata(setup).items()})
+    facts = _metadata(setup) | {OWN_KEY: {**own_facts, "entries": entries, "exits": exits}}
+    helper.set_model_props(model, {key: json.dumps(fact) for key, fact in facts.items()})
     return bytes(model.SerializeToString())
 
 
@@ -87,8 +96,7 @@ def _with_scores(inference: Inference) -> tuple[Graph, list[Value]]:
     graph, results = inference.graph.with_nodes(inference.graph.nodes), []
     graph.label = "answers"
     for head, outputs in zip(inference.setup.heads, inference.net.outputs, strict=True):
-        if len(inference.views) > 1:
-            outputs = graph.add(_MeanOfViews(), [outputs], [outputs.like()]).output()
+        outputs = graph.add(_MeanOfViews(), [outputs], [outputs.like()]).output()
         with graph.active():
             scores = head.target.exported_scores(outputs)
         results.append(assign(graph, scores.stored("scores"), lambda x: x, scores))
@@ -120,6 +128,9 @@ def _add_view(builder: Builder, node: Node, tensor: str, placements: Array) -> s
 
 def _add_mean(builder: Builder, node: Node, weights: Sequence[float]) -> None:
     add, (source, result) = builder.add, node.values
+    if len(weights) == 1:
+        builder.bind(result, builder.tensor(source))
+        return
     by_view = add("Reshape", builder.tensor(source), builder.integers([len(weights), -1, source.channels]))
     weighted = add("Mul", by_view, builder.floats(np.reshape(weights, (-1, 1, 1))))
     builder.bind(result, add("ReduceSum", weighted, builder.integers([0]), keepdims=0))
