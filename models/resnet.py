@@ -1,5 +1,6 @@
 """ResNets (He et al., 2016). Tensor names are torchvision's and timm's, so their weights load as they are."""
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 from singa.engine.nn.layers.activations import Relu
@@ -11,30 +12,37 @@ from singa.engine.nn.net import Model
 from singa.models.pieces import conv_norm
 
 
+def wide_stem(filters: int = 64) -> list[Layer]:
+    return [*conv_norm(("conv1", "bn1"), filters, 7, stride=2), Relu(), MaxPool(kernel=3, stride=2, padding=1)]
+
+
+def residual_stages(channels: int, widths: Sequence[int], depths: Sequence[int], bottleneck: bool) -> list[Layer]:
+    """`channels` are the stem's, and `widths` those of each stage's output."""
+    layers: list[Layer] = []
+    for stage, (width, depth) in enumerate(zip(widths, depths, strict=True)):
+        for place in range(depth):
+            stride = 2 if stage and not place else 1
+            narrowed = [(width // 4, 1, 1), (width // 4, 3, stride), (width, 1, 1)]
+            inner: list[Layer] = []
+            for number, sizes in enumerate(narrowed if bottleneck else [(width, 3, stride), (width, 3, 1)], 1):
+                inner += [*conv_norm((f"conv{number}", f"bn{number}"), *sizes), Relu()]
+            projects, channels = stride > 1 or channels != width, width
+            shortcut = conv_norm(("downsample.0", "downsample.1"), width, 1, stride) if projects else []
+            layers += [Residual(name=f"layer{stage + 1}.{place}", layers=inner[:-1], shortcut=shortcut), Relu()]
+    return layers
+
+
 class ResNet(Model):
     depths: ClassVar[tuple[int, int, int, int]]
     bottleneck: ClassVar[bool] = False
 
     def stem(self) -> list[Layer]:
-        return [*conv_norm(("conv1", "bn1"), 64, 7, stride=2), Relu(), MaxPool(kernel=3, stride=2, padding=1)]
+        return wide_stem()
 
     def layers(self) -> list[Layer]:
-        layers = self.stem()
-        for stage, depth in enumerate(self.depths):
-            for place in range(depth):
-                stride = 2 if stage and not place else 1
-                projects = not place and (stage > 0 or self.bottleneck)
-                layers += [self._block(f"layer{stage + 1}.{place}", 64 << stage, stride, projects), Relu()]
-        return [*layers, GlobalAvgPool(), Dense(name="fc")]
-
-    def _block(self, name: str, width: int, stride: int, projects: bool) -> Layer:
-        basic, narrowed = [(width, 3, stride), (width, 3, 1)], [(width, 1, 1), (width, 3, stride), (4 * width, 1, 1)]
-        convolutions = narrowed if self.bottleneck else basic
-        layers: list[Layer] = []
-        for number, (filters, kernel, step) in enumerate(convolutions, 1):
-            layers += [*conv_norm((f"conv{number}", f"bn{number}"), filters, kernel, step), Relu()]
-        shortcut = conv_norm(("downsample.0", "downsample.1"), convolutions[-1][0], 1, stride) if projects else []
-        return Residual(name=name, layers=layers[:-1], shortcut=shortcut)
+        widths = [(256 if self.bottleneck else 64) << stage for stage in range(4)]
+        stages = residual_stages(64, widths, self.depths, self.bottleneck)
+        return [*self.stem(), *stages, GlobalAvgPool(), Dense(name="fc")]
 
 
 class ResNet18(ResNet, type="resnet18"):

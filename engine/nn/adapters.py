@@ -1,5 +1,7 @@
 """Low-rank adaptation (Hu et al., 2022): frozen weights, each with a small trained product beside it."""
 
+import numpy as np
+
 from singa.engine.arrays import Array, Weights
 from singa.engine.parts import Count, Positive, Spec
 
@@ -24,5 +26,5 @@ class Lora(Spec):
         """A weight that does alone what it did with its adapter, if it has one."""
         if f"{name}.{UP}" not in weights:
             return weights[name]
-        merged: Array = weights[name] + self.scale * weights[f"{name}.{UP}"] @ weights[f"{name}.{DOWN}"]
+        merged: Array = weights[name] + np.tensordot(self.scale * weights[f"{name}.{UP}"], weights[f"{name}.{DOWN}"], 1)
         return merged

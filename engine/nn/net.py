@@ -26,6 +26,10 @@ from singa.engine.parts import Location, Part, Spec
 JOINED_UNITS = 64
 
 
+def is_onnx(location: object) -> bool:
+    return str(location).lower().endswith(".onnx")
+
+
 class Model(Part, kind="model"):
     """A named net. It adapts to the data's shape and classes."""
 
@@ -38,7 +42,7 @@ class Model(Part, kind="model"):
 
     @classmethod
     def is_location(cls, text: str) -> bool:
-        return text.startswith(("hf:", ".", "~")) or "/" in text or "\\" in text
+        return text.startswith(("hf:", ".", "~")) or "/" in text or "\\" in text or is_onnx(text)
 
     def layers(self) -> list[Layer]:
         raise NotImplementedError
@@ -48,18 +52,23 @@ class NetSpec(Spec):
     layers: Annotated[list[Layer], Field(min_length=1)] | None = None
     """The net, layer by layer."""
     model: Model | Location | None = Field(default=None, union_mode="left_to_right")
-    """A named net, instead of `layers`; or a pretrained one with its weights, as `hf:OWNER/MODEL` or a hub folder."""
+    """A named net, instead of `layers`; or a pretrained one with its weights, as `hf:OWNER/MODEL`, a hub folder or
+    an ONNX file."""
     weights: Location | None = None
     """Weights to start from: a safetensors file, a run folder, a file of Apache SINGA's, or `hf:OWNER/MODEL`."""
     freeze: list[str] = []
     """Patterns, such as `layer1` or `bn*`, for the layers or tensors that do not train."""
     lora: Lora | None = None
-    """Train only small adapters beside the matrices of `attention` and `transformer`, and what follows pooling."""
+    """Train only small adapters beside the matrices of `conv`, `attention` and `transformer`, and the head."""
+    cut: str | None = None
+    """For an ONNX file: the node after which a new head goes. `singa check FILE.onnx` lists the nodes."""
 
     @model_validator(mode="after")
     def _one_description(self) -> Self:
         if (self.layers is None) == (self.model is None):
             raise ValueError("Give either `layers` or `model`.")
+        if self.cut is not None and not is_onnx(self.pretrained or ""):
+            raise UserError("`cut` is for an ONNX file as `model`. Remove it.", ("cut",))
         return self
 
     @property
@@ -72,10 +81,11 @@ class NetSpec(Spec):
 
     @property
     def reads_tokens(self) -> bool:
+        """Of a net that is not pretrained."""
         layers = self.all_layers()
         while layers and isinstance(inner := getattr(layers[0], "layers", None), list):
             layers = inner
-        return not layers or layers[0].reads_tokens
+        return bool(layers) and layers[0].reads_tokens
 
 
 @dataclass(frozen=True)
@@ -104,19 +114,21 @@ def add_net(
     sequences: Sequences | None = None,
     dtype: DataType | None = None,
     known: Sequence[Parameter] = (),
+    given: Mapping[str, Value] | None = None,
 ) -> Net:
     """Infers every shape on the way, and allocates nothing. The first layer reads the first input."""
     output_count, data, sequences = sum(head_sizes), next(iter(inputs.values())), sequences or Sequences()
-    trace = Trace(
-        graph, data, output_count, training, inputs, sequences, {one.name: one for one in known}, spec.lora, dtype
-    )
+    by_name = {one.name: one for one in known}
+    trace = Trace(graph, data, output_count, training, inputs, sequences, by_name, spec.lora, dtype, given or {})
     key: KeyPath = ("net", "model" if spec.model else "layers")
     result = Scope(trace, "", key).nested(spec.all_layers(), data, key, "")
-    mistakes, last = _unread_layers(trace, result), trace.rows[-1]
+    mistakes, last = [] if given else _unread_layers(trace, result), trace.rows[-1]
     last_layers = [_from_last_matrix(trace.parameters)]
     features = trace.features if trace.features and (result in trace.decoders or not sequences.tokens) else result
     if spec.lora and not any(Lora.owns(parameter.name) for parameter in trace.parameters):
-        mistakes.append(UserError("The net has no `attention` or `transformer` layer to adapt.", ("net", "lora")))
+        mistakes.append(
+            UserError("The net has no `conv`, `attention` or `transformer` layer to adapt.", ("net", "lora"))
+        )
     if sequences.is_causal:
         if result.shape != (*data.shape, output_count):
             message = (

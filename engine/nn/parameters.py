@@ -1,5 +1,6 @@
 """A net's named tensors: weights, and statistics such as batch norm's running mean."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -53,6 +54,17 @@ class Parameter:
 def filter_shape(shape: Shape) -> Shape:
     """A convolution's weight (K, C, R, S) or (K, C, S), or a dense layer's (K, C), as (K, R, S, C)."""
     return (shape[0], *[1] * (4 - len(shape)), *shape[2:], shape[1])
+
+
+def depths_from_end(parameters: Sequence[Parameter]) -> dict[Parameter, int]:
+    """How many blocks come after each one's. Norms and biases outside a numbered block go with the block before."""
+    places, block, count = {}, "", 0
+    for parameter in parameters:
+        numbered = re.match(r".*?(\.[0-9]+)+(?=\.)", parameter.name)
+        own = numbered[0] if numbered else parameter.name.partition(".")[0] if len(parameter.shape) > 1 else block
+        block, count = own, count + (own != block)
+        places[parameter] = count
+    return {parameter: count - place for parameter, place in places.items()}
 
 
 def matches(name: str, patterns: Iterable[str]) -> bool:

@@ -1,8 +1,9 @@
 """Judging a net on a split. The device takes the sums, and of each sample the host keeps only a few numbers."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Self
 
 import numpy as np
@@ -68,3 +69,15 @@ def evaluate_answer(predictor: Predictor, outputs: Sequence[Array], targets: Bat
     rows = range(len(next(iter(targets.values()))))
     predictor.answer(outputs)
     return evaluate(predictor, [None] * len(rows[:: predictor.batch_size]), targets, rows)
+
+
+def evaluate_outputs(predictor: Predictor, outputs: Iterable[Sequence[Array]], targets: Batch) -> Evaluation:
+    """Of outputs that were made elsewhere. They come by target, in batches of any size."""
+    rows, size = (row for batch in outputs for row in zip(*batch, strict=True)), predictor.batch_size
+
+    def answered() -> Iterator[None]:
+        while batch := list(islice(rows, size)):
+            predictor.answer([np.stack(own) for own in zip(*batch, *batch[:1] * (size - len(batch)), strict=True)])
+            yield None
+
+    return evaluate(predictor, answered(), targets, range(len(next(iter(targets.values())))))

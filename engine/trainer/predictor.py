@@ -148,14 +148,14 @@ class Predictor:
     def __init__(self, planned: InferencePlan, lender: Executable[Any] | None = None) -> None:
         """`lender` is a training step whose temporary memory this may use between steps."""
         self.planned, self.batch_size = planned, planned.inference.batch_size
-        self._executable = Executable(planned.plan, lender)
+        self.executable = Executable(planned.plan, lender)
 
     def load(self, weights: Weights) -> None:
-        self._executable.load_fixed(weights)
+        self.executable.load_fixed(weights)
 
     def _run(self, samples: Batch) -> int:
         """At most `batch_size` stored samples, which it counts. The rest of a short batch is stale rows."""
-        inference, executable = self.planned.inference, self._executable
+        inference, executable = self.planned.inference, self.executable
         for name, store in inference.stores.items():
             executable.write(store, samples[name])
         tokens = inference.setup.tokens
@@ -171,12 +171,12 @@ class Predictor:
     def outputs(self, samples: Batch) -> list[Array]:
         """Each target's."""
         count = self._run(samples)
-        return [self._executable.start_read(value, range(count)).result() for value in self.planned.outputs]
+        return [self.executable.start_read(value, range(count)).result() for value in self.planned.outputs]
 
     def answer(self, outputs: Sequence[Array]) -> None:
-        """Puts one row for each target in the place of the net's outputs, for `judge` without samples."""
+        """Puts a row or a batch for each target in the place of the net's outputs, for `judge` without samples."""
         for value, row in zip(self.planned.outputs, outputs, strict=True):
-            self._executable.write(value, np.broadcast_to(row.astype(np.float32), value.shape))
+            self.executable.write(value, np.broadcast_to(row.astype(np.float32), value.shape))
 
     def judge(self, samples: Batch | None, rows: list[Batch]) -> dict[Value, Array]:
         """What the plan's heads make of the samples, given each one's rows. Rows past the samples' get weight 0."""
@@ -188,13 +188,13 @@ class Predictor:
             for head, arrays in zip(planned.heads, rows, strict=True)
             for name, value in head.rows.items()
         }
-        results = self._figures(self._executable, given)
+        results = self._figures(self.executable, given)
         if planned.inference.net.decode or all(np.isfinite(array).all() for array in results.values()):
             return results
         # The square of a finite output can overflow float32, as for a sample with 1e30 in place of a missing value.
         wide = Executable(Plan(ReferenceDevice(double=True), planned.figures))
         wide.load_fixed({})
-        return self._figures(wide, given | {value: self._executable.read(value) for value in planned.outputs})
+        return self._figures(wide, given | {value: self.executable.read(value) for value in planned.outputs})
 
     def _figures(self, executable: Executable[Hashable], given: dict[Value, Array]) -> dict[Value, Array]:
         for value, array in given.items():

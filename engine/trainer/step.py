@@ -3,7 +3,7 @@
 import bisect
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -40,6 +40,16 @@ STREAMED_BYTES = 16 << 20
 _Built = TypeVar("_Built")
 
 
+class FrozenStart(NamedTuple):
+    """The first layers of a net, where their result for a sample never changes."""
+
+    layer: str
+    """The last of them."""
+    source: NetInput
+    features: NetInput
+    """Their result, under the source's name."""
+
+
 @dataclass(frozen=True)
 class TrainingSetup:
     """What is trained, and how: a job with its open choices settled."""
@@ -53,6 +63,11 @@ class TrainingSetup:
     """Of one forward and backward pass, over all workers."""
     cluster: ClusterSpec = field(default_factory=ClusterSpec)
     objectives: Sequence[Objective] = field(default_factory=lambda: [Supervised()])
+    start: FrozenStart | None = None
+    """Set where the first input is those layers' result."""
+
+    def after(self, start: FrozenStart | None) -> "TrainingSetup":
+        return replace(self, inputs=[start.features, *self.inputs[1:]], start=start) if start else self
 
     @property
     def head_sizes(self) -> list[int]:
@@ -73,7 +88,10 @@ class TrainingSetup:
         memory: Memory | None = None,
     ) -> Net:
         """With `length`, for so many of the tokens."""
-        sequences = Sequences()
+        sequences, given = Sequences(), {}
+        if start := self.start:
+            features = given[start.layer] = inputs[start.source.name]
+            inputs = {**inputs, start.source.name: Value((features.shape[0], *start.source.sample_shape), dtype)}
         if tokens := self.tokens:
             with graph.active():
                 inputs = {**inputs, tokens.name: inputs[tokens.name][:, :length]}
@@ -81,7 +99,7 @@ class TrainingSetup:
             sequences = Sequences(
                 inputs[tokens.name], tokens.vocabulary_size, tokens.sample_shape[0], is_causal, memory
             )
-        return add_net(graph, self.net, inputs, self.head_sizes, training, sequences, dtype, known)
+        return add_net(graph, self.net, inputs, self.head_sizes, training, sequences, dtype, known, given)
 
     def for_shorter_lengths(self, build: Callable[[int], _Built]) -> dict[int, _Built]:
         """Leaves out those that the net cannot take, as it flattens the sequence or has a longer window."""

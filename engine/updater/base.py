@@ -44,7 +44,7 @@ class Group(Spec):
     def _keys_in_their_place(self) -> Self:
         check_units(self, "freeze_after_steps", "freeze_after_epochs")
         homes = dict.fromkeys(("schedule", "regularizer", "constraint"), "beside `optimizer` in the group")
-        homes |= dict.fromkeys(("groups", "accumulate", "ema"), "directly under `updater`")
+        homes |= dict.fromkeys(("groups", "layer_decay", "accumulate", "ema"), "directly under `updater`")
         for key, home in homes.items():
             if getattr(self.optimizer, key, None) is not None:
                 raise ValueError(f"A group's optimizer takes no `{key}`. Put it {home}.")
@@ -71,6 +71,9 @@ class Optimizer(Part, kind="optimizer"):
     """A limit on the gradients."""
     groups: list[Group] | None = None
     """Other settings for some tensors. Each tensor belongs to the first group that matches it."""
+    layer_decay: Annotated[float, Field(gt=0, le=1)] | None = None
+    """Each block's rate is this much of the next one's, and the last layer has the whole. A block is a layer with
+    filters, or all that share a number in their names, such as `layer1.0`."""
     accumulate: Count | None = None
     """Average the gradients of this many batches for each step."""
     ema: BelowOne | None = None

@@ -15,6 +15,7 @@ class Update:
     """Assign the new weight to it."""
     gradient: Expression
     """After the constraint, the regularizer and coupled weight decay."""
+    rate_share: float = 1
 
     def __init__(
         self,
@@ -31,8 +32,8 @@ class Update:
 
     @property
     def rate(self) -> Expression:
-        """The learning rate, after the schedule and the group's multiplier."""
-        return self.coefficient("rate")
+        """The learning rate, after the schedule, the group's multiplier and `layer_decay`."""
+        return self.coefficient("rate") * self.rate_share
 
     def coefficient(self, name: str) -> Expression:
         return self._formulas.read(*self._coefficient(name))

@@ -14,7 +14,7 @@ from singa.engine.graph.core import Graph, Value
 from singa.engine.graph.expression import Expression, sqrt
 from singa.engine.graph.ops.elementwise import Formulas, elementwise
 from singa.engine.graph.ops.reduction import sum_of_squares
-from singa.engine.nn.parameters import Parameter, matches, unmatched
+from singa.engine.nn.parameters import Parameter, depths_from_end, matches, unmatched
 from singa.engine.updater.base import Group, Optimizer
 from singa.engine.updater.loss_scale import LossScale
 from singa.engine.updater.penalties import Constraint, Regularizer
@@ -51,6 +51,12 @@ class Updater:
         """`spec` is the job's own updater, which also decides on the moving average."""
         self.spec, self.clock = spec, clock
         self._settings = {one: settings for rule in rules for one, settings in self._assign(rule).items()}
+        self._rate_shares = {
+            one: rule.spec.layer_decay**depth
+            for rule in rules
+            if rule.spec.layer_decay
+            for one, depth in depths_from_end(rule.parameters).items()
+        }
         self._groups = sorted(set(self._settings.values()), key=lambda settings: (len(settings.key), settings.key))
         self._columns = {key: column for column, key in enumerate(self._coefficients(0))}
         self.row = Value((len(self._columns),))
@@ -142,7 +148,7 @@ class Updater:
         for parameter, gradient in gradients.items():
             graph.label, settings = parameter.name, self._settings[parameter]
             update = Update(graph, parameter, partial(self._state, parameter), partial(self._entry, settings))
-            update.gradient = update.read(gradient)
+            update.gradient, update.rate_share = update.read(gradient), self._rate_shares.get(parameter, 1)
             if parameter in factors:
                 update.gradient *= update.read(factors[parameter])
             with graph.active():

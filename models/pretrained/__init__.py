@@ -11,9 +11,11 @@ from singa.engine.nn.net import Model
 from singa.engine.text import quoted
 from singa.models.pretrained.decoders import Gpt2, Llama
 from singa.models.pretrained.encoders import Bert, DistilBert, Roberta
-from singa.models.pretrained.family import Ending, Family
+from singa.models.pretrained.family import Ending, Family, TextFamily
+from singa.models.pretrained.timm import ARCHITECTURES, Timm, model_named
+from singa.models.pretrained.vision import Dinov2, ResNet, Vit
 
-__all__ = ["Built", "Ending", "Family", "family_of"]
+__all__ = ["Built", "Ending", "Family", "TextFamily", "family_of"]
 
 _FAMILIES: dict[str, type[Family]] = {
     "bert": Bert,
@@ -22,6 +24,9 @@ _FAMILIES: dict[str, type[Family]] = {
     "xlm-roberta": Roberta,
     "gpt2": Gpt2,
     "llama": Llama,
+    "vit": Vit,
+    "dinov2": Dinov2,
+    "resnet": ResNet,
 }
 
 
@@ -36,17 +41,16 @@ class Built(Model):
 
 def family_of(config: Mapping[str, Any], location: str) -> Family:
     kind = str(config.get("model_type") or config.get("architecture") or "unnamed")
-    if kind not in _FAMILIES:
-        advice = " For a timm ResNet, name it as net.model and give this as net.weights." * ("resnet" in kind)
-        families = ", ".join(_FAMILIES)
-        raise UserError(
-            f"{location} has the architecture {quoted(kind)}. The families that work are {families}.{advice}"
-        )
+    is_timm = "model_type" not in config and model_named(kind) is not None
+    if not is_timm and (kind not in _FAMILIES or "model_type" not in config):
+        families = f"{', '.join(_FAMILIES)}; and timm's {ARCHITECTURES}"
+        raise UserError(f"{location} has the architecture {quoted(kind)}. The families that work are {families}.")
+    family = Timm if is_timm else _FAMILIES[kind]
     try:
-        return _FAMILIES[kind].model_validate({key: value for key, value in config.items() if value is not None})
+        return family.model_validate({key: value for key, value in config.items() if value is not None})
     except ValidationError as error:
         first = error.errors()[0]
-        key = ".".join(map(str, first["loc"]))
+        key = ".".join(map(str, first["loc"])) or "setting"
         raise UserError(
             f"{location} has a `{key}` in its config.json that singa cannot follow: {first['msg']}."
         ) from error

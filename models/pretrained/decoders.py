@@ -12,12 +12,12 @@ from singa.engine.nn.layers.convolution import Dense
 from singa.engine.nn.layers.normalization import LayerNorm, RmsNorm
 from singa.engine.nn.layers.sequences import Embedding, Positions, SequencePool
 from singa.engine.parts import BelowOne, Count, Depth, Positive
-from singa.models.pretrained.family import Ending, Family, Link, PublishedActivation
+from singa.models.pretrained.family import Ending, Link, PublishedActivation, TextFamily
 
 _TOKENS = "embeddings.tokens"
 
 
-class _Decoder(Family):
+class _Decoder(TextFamily):
     writes = True
 
     tie_word_embeddings: bool = False

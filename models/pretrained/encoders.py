@@ -14,10 +14,10 @@ from singa.engine.nn.layers.dropout import Dropout
 from singa.engine.nn.layers.normalization import LayerNorm
 from singa.engine.nn.layers.sequences import Embedding, Positions, SequencePool
 from singa.engine.parts import BelowOne, Count, Depth, Positive, Whole
-from singa.models.pretrained.family import Ending, Family, Link, PublishedActivation
+from singa.models.pretrained.family import Ending, Link, PublishedActivation, TextFamily
 
 
-class Bert(Family):
+class Bert(TextFamily):
     body = "bert"
     classes: ClassVar[dict[Ending, str]] = {"head": "BertForSequenceClassification"}
     head_names: ClassVar[tuple[str, str]] = "bert.pooler.dense", "classifier"
@@ -70,11 +70,7 @@ class Bert(Family):
         yield Link("embeddings.positions.", ("embeddings.position_embeddings",))
         yield Link("embeddings.positions.segment_", ("embeddings.token_type_embeddings",))
         yield Link("embeddings.norm.", ("embeddings.LayerNorm",))
-        for place in range(self.num_hidden_layers):
-            for ours, theirs in self.block_names.items():
-                yield Link(
-                    f"transformer.layers.{place}.{ours}", tuple(f"{self.blocks}.{place}.{one}" for one in theirs)
-                )
+        yield from self.block_links(self.blocks, self.block_names)
 
     def head_links(self, ending: Ending) -> list[Link]:
         return [Link("pooler.", self.head_names[:1]), Link("head.", self.head_names[1:])] if ending == "head" else []

@@ -1,6 +1,6 @@
 """What a family of published models declares, and the moving of tensors between its names and ours."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from singa.engine.nn.layers.base import Layer
 from singa.engine.parts import Count, Depth
 
 Ending = Literal["head", "next_token", "features"]
-"""A head for the data's targets, each next token's logits, or a vector for each position."""
+"""A head for the data's targets, each next token's logits, or features: of a text, a vector for each position."""
 
 _OUR_ACTIVATIONS = {"gelu_new": "gelu_tanh", "gelu_pytorch_tanh": "gelu_tanh", "swish": "silu"}
 PublishedActivation = Annotated[ActivationName, BeforeValidator(lambda name: _OUR_ACTIVATIONS.get(str(name), name))]
@@ -22,7 +22,7 @@ class Link(NamedTuple):
     """One of our layers' tensors, as published."""
 
     ours: str
-    """With the dot or the underscore that comes before `weight` and `bias`."""
+    """With the dot or the underscore that comes before `weight` and `bias`; or one tensor's whole name."""
     theirs: tuple[str, ...]
     """Several lie one after another in ours."""
     is_transposed: bool = False
@@ -34,21 +34,13 @@ class Family(BaseModel):
     """Fields have the names and the defaults of the family's config.json."""
 
     model_config = ConfigDict(extra="ignore", frozen=True, defer_build=True, protected_namespaces=())
+    reads_tokens: ClassVar[bool] = False
     writes: ClassVar[bool] = False
     body: ClassVar[str]
     """The prefix of all but the head's tensors, which a file of the bare model lacks."""
     classes: ClassVar[dict[Ending, str]]
     """Of `transformers`."""
-
-    vocab_size: Count
-    hidden_size: Count
-    num_hidden_layers: Depth
-    num_attention_heads: Count
-    max_position_embeddings: Count
-
-    @property
-    def context(self) -> int:
-        return self.max_position_embeddings
+    exported_settings: ClassVar[dict[str, object]] = {}
 
     def layers(self, ending: Ending) -> list[Layer]:
         raise NotImplementedError
@@ -60,13 +52,33 @@ class Family(BaseModel):
     def head_links(self, ending: Ending) -> list[Link]:
         raise NotImplementedError
 
-    def exported_config(self, config: Mapping[str, Any]) -> dict[str, Any]:
-        return dict(config)
+    @property
+    def feature_count(self) -> int:
+        """The length of the vector that it gives without a head."""
+        raise NotImplementedError
+
+    def labels(self, config: Mapping[str, Any]) -> Sequence[str] | None:
+        """The outputs of its published head, if it has one."""
+        if not any(str(name) == self.classes["head"] for name in config.get("architectures") or ()):
+            return None
+        names = config.get("id2label") or {"0": "LABEL_0", "1": "LABEL_1"}
+        return [str(names.get(str(place), place)) for place in range(len(names))]
+
+    def exported_config(self, config: Mapping[str, Any], ending: Ending, labels: Sequence[str]) -> dict[str, Any]:
+        stale = ("torch_dtype", "_name_or_path", "id2label", "label2id", "problem_type", "_num_labels")
+        exported = {key: value for key, value in config.items() if key not in stale}
+        exported |= {"architectures": [self.classes[ending]], "dtype": "float32"} | self.exported_settings
+        if ending == "head":
+            exported |= {"id2label": dict(enumerate(labels)), "label2id": {one: at for at, one in enumerate(labels)}}
+        return exported
 
     def _tensors(self, ending: Ending) -> Iterator[tuple[Link, str, list[str]]]:
         body = (link._replace(theirs=tuple(f"{self.body}.{name}" for name in link.theirs)) for link in self.links())
         for link in (*body, *self.head_links(ending)):
-            for kind in ("weight", "bias"):
+            if not link.ours.endswith((".", "_")):
+                yield link, link.ours, list(link.theirs)
+                continue
+            for kind in ("weight", "bias", "running_mean", "running_var"):
                 yield link, link.ours + kind, [f"{name}.{kind}" for name in link.theirs]
 
     def imported(self, published: Weights, ending: Ending) -> dict[str, Array]:
@@ -90,3 +102,29 @@ class Family(BaseModel):
                     name: part.T if link.is_transposed else part for name, part in zip(theirs, parts, strict=True)
                 }
         return tensors
+
+
+class TransformerFamily(Family):
+    hidden_size: Count
+    num_hidden_layers: Depth
+    num_attention_heads: Count
+
+    @property
+    def feature_count(self) -> int:
+        return self.hidden_size
+
+    def block_links(self, blocks: str, names: Mapping[str, tuple[str, ...]]) -> Iterator[Link]:
+        for place in range(self.num_hidden_layers):
+            for ours, theirs in names.items():
+                yield Link(f"transformer.layers.{place}.{ours}", tuple(f"{blocks}.{place}.{one}" for one in theirs))
+
+
+class TextFamily(TransformerFamily):
+    reads_tokens = True
+
+    vocab_size: Count
+    max_position_embeddings: Count
+
+    @property
+    def context(self) -> int:
+        return self.max_position_embeddings

@@ -19,6 +19,8 @@ VARIANTS = [
     ("batch_norm", {"scale": False}),
     ("gelu", {"approximate": "tanh"}),
     ("lrn", {"size": 2, "alpha": 0.7, "k": 2}),
+    ("patch_positions", {"grid": 3}),
+    ("sequence_pool", {"mode": "first_and_mean"}),
     ("prelu", {"per_channel": True}),
     ("slice", {"axis": "height", "start": 1, "stop": -2}),
     ("concat", {"axis": "width"}),
@@ -62,11 +64,15 @@ def torch_twins():
     plain = {
         name: name for name in ("relu", "leaky_relu", "elu", "selu", "silu", "sigmoid", "tanh", "softplus", "softsign")
     }
-    plain["hard_sigmoid"] = "hardsigmoid"
+    plain |= {"hard_sigmoid": "hardsigmoid", "hard_swish": "hardswish"}
     return {name: lambda layer, x, theirs=theirs: getattr(functional, theirs)(x) for name, theirs in plain.items()} | {
         "gelu": lambda layer, x: functional.gelu(x, approximate=layer.approximate),
         "prelu": lambda layer, x, slope: functional.prelu(x, slope),
         "softmax": lambda layer, x: x.softmax(1),
+        "channel_scale": lambda layer, x, factors: x * factors[:, None, None],
+        "squeeze_excite": lambda layer, x, *tensors: (
+            x * functional.conv2d(functional.conv2d(x.mean((2, 3), True), *tensors[:2]).relu(), *tensors[2:]).sigmoid()
+        ),
         "scale": lambda layer, x: x * layer.factor,
         "scaled_tanh": lambda layer, x: 1.7159047 * (2 * x / 3).tanh(),
         "dense": lambda layer, x, *tensors: functional.linear(x.flatten(1), *tensors),

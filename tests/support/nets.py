@@ -9,8 +9,19 @@ from singa.engine.nn.net import Model
 
 # Values for the keys that have no default, by name. With these every registered layer can be built.
 REQUIRED_KEYS = {"filters": 6, "groups": 2, "layers": ["tanh"], "shape": [2, -1, 3], "units": 4}
-OVER_SEQUENCES = {"positions", "rnn", "lstm", "gru", "attention", "transformer", "rms_norm", "conv1d", "sequence_pool"}
-"""tests/text holds these to PyTorch, and `embedding`, which alone takes no pictures."""
+OVER_SEQUENCES = {
+    "positions",
+    "rnn",
+    "lstm",
+    "gru",
+    "attention",
+    "transformer",
+    "rms_norm",
+    "conv1d",
+    "sequence_pool",
+    "patch_positions",
+}
+"""tests/text and tests/pretrained hold these to PyTorch, and `embedding`, which alone takes no pictures."""
 PICTURE_MODELS = [name for name, model in Model.members.items() if not model.usual_vocabulary]
 NAMES = [name for name in Layer.members if name != "embedding"]
 SHAPE = (3, 7, 6, 4)

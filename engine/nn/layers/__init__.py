@@ -6,6 +6,7 @@ from singa.engine.nn.layers import (  # noqa: F401
     blocks,
     convolution,
     dropout,
+    gates,
     joining,
     normalization,
     pooling,

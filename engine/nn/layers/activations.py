@@ -107,6 +107,13 @@ class HardSigmoid(Activation, type="hard_sigmoid"):
         return maths.clamp(self.slope * x + self.offset, 0, 1)
 
 
+class HardSwish(Activation, type="hard_swish"):
+    """x · hard_sigmoid(x), as in MobileNetV3."""
+
+    def formula(self, x: Expression) -> Expression:
+        return x * HardSigmoid().formula(x)
+
+
 class Tanh(Activation, type="tanh"):
     """The hyperbolic tangent."""
 
@@ -167,6 +174,18 @@ class Prelu(Layer, type="prelu"):
     def build(self, scope: Scope, source: Value) -> Value:
         slopes = scope.parameter("weight", (source.channels if self.per_channel else 1,), Constant(value=self.slope))
         return elementwise(scope.graph, lambda x, slope: where(x > 0, x, slope * x), source, slopes)
+
+
+class ChannelScale(Layer, type="channel_scale"):
+    """Multiplies each channel by a learned factor."""
+
+    is_positionwise = True
+
+    start: float = 1
+    """Where the factors start."""
+
+    def build(self, scope: Scope, source: Value) -> Value:
+        return source * scope.parameter("weight", (source.channels,), Constant(value=self.start))
 
 
 class Softmax(Layer, type="softmax"):

@@ -13,13 +13,13 @@ from singa.engine.graph.functions import widened
 from singa.engine.graph.ops.attention import HIDDEN, Heads, Rotate, attend
 from singa.engine.graph.ops.elementwise import cast, elementwise, zeros
 from singa.engine.graph.ops.feeding import Store
-from singa.engine.nn.adapters import DOWN, UP
+from singa.engine.graph.ops.window import Window
 from singa.engine.nn.initializers import FanIn, Initializer
 from singa.engine.nn.layers.activations import Gelu, Relu, Silu
 from singa.engine.nn.layers.base import Layer, as_sequence
-from singa.engine.nn.layers.convolution import project
+from singa.engine.nn.layers.convolution import adapted
 from singa.engine.nn.layers.dropout import dropped
-from singa.engine.nn.layers.normalization import ZEROS, normalized
+from singa.engine.nn.layers.normalization import ONES, ZEROS, normalized
 from singa.engine.nn.layers.scope import Scope
 from singa.engine.nn.sequences import Memory
 from singa.engine.parts import BelowOne, Count, Depth, Positive
@@ -49,19 +49,12 @@ class _Attending(Layer):
     """How the matrices start."""
 
     def linear(self, scope: Scope, prefix: str, source: Value, units: int) -> Value:
-        """With an adapter, under `net.lora`. Inference merges that into the weight."""
-        name, lora, shape = f"{prefix}weight", scope.trace.lora, (units, source.channels)
+        name, shape = f"{prefix}weight", (units, source.channels)
         scope.graph.label = f"{scope.name}.{prefix[:-1]}"
         filters = scope.parameter(name, shape, self.weight_init, filter_groups=1)
         bias = scope.parameter(f"{prefix}bias", (units,), ZEROS) if self.bias else None
-        if lora is None:
-            return project(filters, bias, source)
-        down = scope.parameter(f"{name}.{DOWN}", (lora.rank, source.channels), FanIn(), filter_groups=1)
-        up = scope.parameter(f"{name}.{UP}", (units, lora.rank), ZEROS, filter_groups=1)
-        if scope.training is None:
-            scope.graph.sources[filters] = lambda weights: lora.merged(weights, filters.name).reshape(filters.shape)
-            return project(filters, bias, source)
-        return project(filters, bias, source) + project(up, None, project(down, None, source) * lora.scale)
+        rows = adapted(scope, name, shape, source.reshape(source.rows, source.channels), filters, bias, Window())
+        return rows.reshape(*source.shape[:-1], units)
 
     def attention(self, scope: Scope, prefix: str, steps: Value, lengths: Value | None) -> Value:
         sequences, heads = scope.sequences, self._heads(steps.channels)
@@ -141,6 +134,8 @@ class Transformer(_Attending, type="transformer"):
     """Normalise what enters each half of a block. False normalises each sum, as BERT does."""
     epsilon: Positive = 1e-5
     """Of the norms."""
+    layer_scale: bool = False
+    """Multiply each half's result by a learned factor for each channel, `scale1` or `scale2`, as DINOv2 does."""
     dropout: BelowOne = 0
     """The share of each half's result that is zeroed before it is added."""
 
@@ -158,6 +153,8 @@ class Transformer(_Attending, type="transformer"):
                     inner = self.attention(scope, f"{block}self_attn.", inner, lengths)
                 else:
                     inner = self._feed_forward(scope, block, inner)
+                if self.layer_scale:
+                    inner *= scope.parameter(f"{block}scale{half[-1]}.weight", (inner.channels,), ONES)
                 steps += dropped(scope, inner, self.dropout, f".{half}")
                 steps = steps if self.norm_first else norm(half, steps)
         return steps

@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Literal
 
+import numpy as np
+
 from singa.engine.arrays import Shape
 from singa.engine.errors import UserError
 from singa.engine.graph import maths
@@ -14,7 +16,8 @@ from singa.engine.graph.ops.elementwise import cast, zeros
 from singa.engine.graph.ops.picture_reshape import reshape_samples
 from singa.engine.graph.ops.product import MatMul
 from singa.engine.graph.ops.window import Window
-from singa.engine.nn.initializers import FanIn, Initializer
+from singa.engine.nn.adapters import DOWN, UP
+from singa.engine.nn.initializers import Constant, FanIn, Initializer
 from singa.engine.nn.layers.base import Layer, Margins, Sides, as_sequence, pair, require_pictures
 from singa.engine.nn.layers.scope import Scope
 from singa.engine.nn.parameters import filter_shape
@@ -72,7 +75,28 @@ class _Weighted(Layer):
     ) -> Value:
         fits = all(side <= size for side, size in zip(window.kernel, source.nhwc[1:3], strict=True))
         reads_data = source is scope.trace.data and groups == 1 and window.dilation == (1, 1) and fits
-        return convolution(scope.graph, source, *self.tensors(scope, shape, groups, stage, biased, reads_data), window)
+        filters, bias = self.tensors(scope, shape, groups, stage, biased, reads_data)
+        if groups > 1 or self.shares:
+            return convolution(scope.graph, source, filters, bias, window)
+        return adapted(scope, f"{stage}weight", shape, source, filters, bias, window)
+
+
+def adapted(
+    scope: Scope, tensor: str, shape: Shape, source: Value, filters: Value, bias: Value | None, window: Window
+) -> Value:
+    """A convolution by that tensor, with an adapter under `net.lora`. Inference merges the adapter into the weight."""
+    graph, lora, result = scope.graph, scope.trace.lora, convolution(scope.graph, source, filters, bias, window)
+    if lora is None:
+        return result
+    down = scope.parameter(f"{tensor}.{DOWN}", (lora.rank, *shape[1:]), FanIn(), filter_groups=1)
+    up = scope.parameter(f"{tensor}.{UP}", (shape[0], lora.rank), Constant(), filter_groups=1)
+    if scope.training is None:
+        graph.sources[filters] = lambda weights: np.moveaxis(lora.merged(weights, filters.name), 1, -1).reshape(
+            filters.shape
+        )
+        return result
+    narrow = convolution(graph, source, down, None, window) * lora.scale
+    return result + convolution(graph, narrow, up, None, Window())
 
 
 class Dense(_Weighted, type="dense"):

@@ -54,6 +54,11 @@ class BatchNorm(Layer, type="batch_norm"):
             scope.parameter("running_mean", shape, ZEROS, learned=False),
             scope.parameter("running_var", shape, ONES, learned=False),
         )
+        return self.normalize(scope, source, weight, bias, *running)
+
+    def normalize(self, scope: Scope, source: Value, *tensors: Value) -> Value:
+        """`tensors` are the weight, the bias, and the running mean and variance."""
+        graph, (weight, bias, *running) = scope.graph, tensors
         if all(value in graph.sources for value in running):
             return self._by_running_statistics(graph, source, weight, bias, *running)
         if any(value in graph.sources for value in running):
@@ -123,9 +128,14 @@ class _SampleNorm(Layer):
 class LayerNorm(_SampleNorm, type="layer_norm"):
     """Gives all of a sample's values together mean 0 and variance 1. On a sequence it acts on each position."""
 
+    per_pixel: bool = False
+    """Treat a picture's pixels as positions, as ConvNeXt does."""
+
     def build(self, scope: Scope, source: Value) -> Value:
-        if len(source.shape) == 3 and self.affine:
+        if (len(source.shape) == 3 or self.per_pixel) and self.affine:
             return normalized(scope, source, "", self.epsilon)
+        if self.per_pixel:
+            return self.normalize(scope, source.reshape(-1, source.channels), 1).reshape(*source.shape)
         return self.normalize(scope, source, 1)
 
 

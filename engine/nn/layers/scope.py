@@ -67,6 +67,8 @@ class Trace:
     lora: Lora | None = None
     activation_type: DataType | None = None
     """The default is the data's."""
+    given: Mapping[str, Value] = field(default_factory=dict)
+    """By a layer's name, what takes the place of its result. The nodes before it are then never run."""
     parameters: list[Parameter] = field(default_factory=list)
     rows: list[LayerRow] = field(default_factory=list)
     results: dict[str, Value] = field(default_factory=dict)
@@ -212,6 +214,7 @@ class Scope:
             self.graph.label = self.name
             with self.graph.active():
                 result = layer.build_from(self, sources)
+            result = trace.given.get(self.name, result)
             if len(result.shape) < 2 or result.shape[0] != previous.shape[0]:
                 raise UserError(f"its output has the shape {result.shape}, not the batch's axis and at least one more.")
             made, result = result, cast(self.graph, row_major(self.graph, result), trace.dtype)

@@ -1,5 +1,6 @@
 """Layers at a sequence's two ends: from tokens to vectors with positions, and from a sequence to one vector."""
 
+import operator
 from typing import Literal
 
 import numpy as np
@@ -9,14 +10,15 @@ from singa.engine.graph import maths
 from singa.engine.graph.core import Value
 from singa.engine.graph.functions import widened
 from singa.engine.graph.ops.attention import HIDDEN
-from singa.engine.graph.ops.elementwise import elementwise
+from singa.engine.graph.ops.elementwise import assign
+from singa.engine.graph.resampling import cubic, resized
 from singa.engine.nn.initializers import Gaussian, Initializer
-from singa.engine.nn.layers.base import Layer, as_sequence
+from singa.engine.nn.layers.base import Layer, as_sequence, require_pictures
 from singa.engine.nn.layers.scope import Scope
 from singa.engine.nn.sequences import Sequences
 from singa.engine.parts import Count, Positive, Whole
 
-Pooling = Literal["mean", "max", "first", "last"]
+Pooling = Literal["mean", "max", "first", "last", "first_and_mean"]
 
 
 class Embedding(Layer, type="embedding"):
@@ -81,15 +83,31 @@ class Positions(Layer, type="positions"):
         return steps + added
 
 
-def _plus(scope: Scope, steps: Value, added: Value) -> Value:
-    return elementwise(scope.graph, lambda x, position: x + position, steps, added)
+class PatchPositions(Layer, type="patch_positions"):
+    """Makes a picture's pixels steps after a learned class token, and adds a learned vector to each, as ViT does."""
+
+    grid: Count | None = None
+    """The side of the square that it has vectors for. For a picture of another size they are resized bicubically.
+    The default is the picture's own size."""
+    weight_init: Initializer = Gaussian(std=0.02)
+    """How the token and the vectors start."""
+
+    def build(self, scope: Scope, source: Value) -> Value:
+        require_pictures(source)
+        batch, height, width, channels = source.shape
+        grid = (self.grid, self.grid) if self.grid else (height, width)
+        token = scope.parameter("token", (1, 1, channels), self.weight_init)
+        table = scope.parameter("weight", (1, 1 + grid[0] * grid[1], channels), self.weight_init)
+        steps = source + resized(table[:, 1:].reshape(1, *grid, channels), height, width, cubic)
+        first = assign(scope.graph, Value((batch, 1, channels), steps.dtype), operator.add, token, table[:, :1])
+        return maths.concatenate([first, steps.reshape(batch, -1, channels)], 1)
 
 
 class SequencePool(Layer, type="sequence_pool"):
     """One vector for a whole sequence. Padding plays no part, and an empty sequence gives zeros."""
 
     mode: Pooling = "mean"
-    """The mean or the largest of each channel, or one step's vector."""
+    """The mean or the largest of each channel; one step's vector; or the first beside the mean of the others."""
 
     def build(self, scope: Scope, source: Value) -> Value:
         return pooled(scope.sequences, as_sequence(source), self.mode)
@@ -99,6 +117,11 @@ def pooled(sequences: Sequences, steps: Value, mode: Pooling) -> Value:
     lengths = sequences.lengths.get(steps)
     if mode == "mean":
         return sequences.blanked(steps).sum(1) / (maths.maximum(lengths, 1) if lengths else steps.shape[1])
+    if mode == "first_and_mean":
+        first, others = steps[:, 0], (lengths or steps.shape[1]) - 1
+        means = (sequences.blanked(steps).sum(1) - first) / (maths.maximum(others, 1) if lengths else others or 1)
+        joined = maths.concatenate([first, means])
+        return maths.where(lengths, joined, 0) if lengths else joined
     if mode == "last" and lengths:
         return maths.where(maths.equal(maths.iota(steps.shape[1]) + 1, lengths)[..., None], steps, 0).sum(1)
     if mode == "max":
