@@ -14,8 +14,8 @@ FORBIDDEN = {
     "singa_cli": ("torch",),
 }
 LEVELS = {
-    "engine": "arrays errors text < files home parts randomness < memos < graph < nn devices < updater < cluster < "
-    "trainer < formats",
+    "engine": "arrays errors text < files home parts progress randomness < memos < graph < nn devices < "
+    "updater < cluster < trainer < formats",
     "datasets": "keys prefetch resize_rule tables vocabularies < samples tokenizers < augment < spec < "
     "examples < inputs < targets < splits < preprocessing < sources < pipeline",
     "singa_cli": "job selfcheck < store < training < ui < report < cluster < actions < commands api < main < __main__",

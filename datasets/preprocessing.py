@@ -36,8 +36,12 @@ class Published(Spec):
 
     model_config = ConfigDict(extra="ignore")
 
-    config: dict[str, Any]
+    config: dict[str, Any] = {}
     """Its config.json."""
+    graph: str | None = None
+    """Of an ONNX model: its nodes and constants, packed."""
+    has_new_head: bool = False
+    """Whether a dense layer follows that graph."""
     pooling: Literal["mean", "max", "first", "last"] | None = None
     """Set for a model without a head, whose output is an embedding."""
     has_unit_length: bool = False

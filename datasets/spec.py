@@ -12,6 +12,7 @@ from singa.engine.text import quoted
 
 InputRole = Literal["picture", "number", "category", "date", "text", "tokens", "sequence"]
 MOST_TOKENS = 2**16
+MOST_FOLDS = 1000
 USUAL_SHARE = 0.1
 """What `validation` and `test` each hold out at `auto`."""
 
@@ -21,6 +22,19 @@ class Normalization(Spec):
     """One number, or one for each channel. Pictures in bytes are divided by 255 first."""
     std: list[Positive]
     """As `mean`."""
+
+
+class Fold(Spec):
+    number: Count
+    """From 1."""
+    of: Annotated[int, Field(ge=2, le=MOST_FOLDS)]
+    """How many folds there are."""
+
+    @model_validator(mode="after")
+    def _is_one_of_them(self) -> Self:
+        if self.number > self.of:
+            raise ValueError(f"There is no fold {self.number} of {self.of}.")
+        return self
 
 
 def _known_encoding(name: str) -> str:
@@ -51,6 +65,8 @@ class DataSpec(Spec):
     takes one along which the rows are a series in time."""
     split_seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     """Decides which samples are held out."""
+    fold: Fold | None = None
+    """Test on one of several parts that cover the training data, in place of `test`. `train --folds` sets it."""
     batch_size: Count | None = None
     """The whole batch, whatever the number of workers. The default is 64, or all the data if there is less."""
     shuffle: bool = True
@@ -91,7 +107,7 @@ class DataSpec(Spec):
     image_size: Count | tuple[Count, Count] | None = None
     """Photos: the side, or the height and width, that the net sees."""
     fit: Literal["crop", "pad", "stretch"] | None = None
-    """Photos: how a picture of another shape is made to fit. The default is `crop`."""
+    """Photos: how a picture of another shape is made to fit. The default is `crop`, or a pretrained model's own way."""
     skip_bad_files: bool = False
     """Photos: leave out and count the files that cannot be decoded, instead of stopping."""
 

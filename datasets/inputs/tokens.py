@@ -109,6 +109,7 @@ class Tokens(Input, type="tokens"):
                 tokens[longer] = _encoded(vocabulary, column.take(np.array(longer)), tokens.shape[1], False)[0]
                 cut = len(longer)
         _tell_of_cuts(cut, tokens)
+        _require_known(tokens, vocabulary, lambda row: f"Sample {row}")
         fields = {
             "columns": tuple(column.columns),
             "buckets": buckets_for(lengths[rows], tokens.shape[1]),
@@ -119,9 +120,7 @@ class Tokens(Input, type="tokens"):
     def samples(self, column: Texts | TokenRows, where: Where) -> Samples:
         tokens, cut = _encoded(self.vocabulary, column, self.length, self.keeps_end)
         _tell_of_cuts(cut, tokens)
-        if len(strays := np.argwhere(tokens >= self.vocabulary_size)):
-            problem = f"{where(int(strays[0, 0]))} has the token {tokens[tuple(strays[0])]:.0f}"
-            raise UserError(f"{problem}, but the net knows only 0 to {self.vocabulary_size - 1}.")
+        _require_known(tokens, self.vocabulary, where)
         return ArraySamples(tokens)
 
     @property
@@ -188,6 +187,13 @@ def _encoded(vocabulary: Vocabulary, column: Texts | TokenRows, length: int, kee
         for place, row in enumerate(rows, start):
             tokens[place, : len(row)], cut = row[-length:] if keeps_end else row[:length], cut + (len(row) > length)
     return tokens, cut
+
+
+def _require_known(tokens: Array, vocabulary: Vocabulary, where: Where) -> None:
+    if tokens.max(initial=0) >= vocabulary.size:
+        place = tuple(np.argwhere(tokens >= vocabulary.size)[0])
+        problem = f"{where(int(place[0]))} has the token {tokens[place]:.0f}"
+        raise UserError(f"{problem}, but the net knows only 0 to {vocabulary.size - 1}.")
 
 
 def _tell_of_cuts(cut: int, tokens: Array) -> None:

@@ -69,6 +69,8 @@ def open_dataset(
     with _blaming("source"):
         source = job_source(request)
         if known.targets[0].has_positions if known else spec.task == "language_model" or source.is_corpus(request):
+            if spec.fold:
+                raise UserError("A language model's text is one stream, which has no folds.", ("data", "fold"))
             data, splits, fingerprint = open_corpus(request)
             return Dataset(data, splits["train"], splits.get("validation"), splits.get("test"), fingerprint)
         source.peek(spec)
@@ -84,6 +86,9 @@ def open_dataset(
         rows = {name: np.flatnonzero(division.splits == code) for name, code in _CODES.items()}
         if not len(rows["train"]):
             raise UserError(f"The split of the weights' run holds out all of {spec.source}. Add samples to train on.")
+        if spec.fold and not len(rows["test"]):
+            problem = f"The {counted(len(examples), 'sample')} leave fold {spec.fold.number} of {spec.fold.of} empty"
+            raise UserError(f"{problem}, as copies and groups stay together. Use fewer folds.", ("data", "fold"))
         data, samples = (
             (known, known.samples(examples)) if known else Preprocessing.learn(examples, rows["train"], spec, earlier)
         )
@@ -248,12 +253,12 @@ def _shares(spec: DataSpec, total: int, found: Splits, is_users: bool) -> Shares
             return USUAL_SHARE * (setting == "auto" and name not in found and is_users)
         return float(setting and max(setting, 1 / total))
 
-    return Shares(share("validation"), share("test"))
+    return Shares(share("validation"), 1 / spec.fold.of if spec.fold else share("test"))
 
 
 def _given(name: Literal["validation", "test"], found: Splits, request: Request) -> Examples | None:
     """Samples for that split which lie apart from the training samples."""
-    location = getattr(request.spec, name)
+    location = "none" if name == "test" and request.spec.fold else getattr(request.spec, name)
     if location == "auto":
         return found.get(name)
     if not isinstance(location, str) or location == "none":

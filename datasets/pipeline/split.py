@@ -78,9 +78,15 @@ class _Joined(Samples):
 
 
 def join(splits: Sequence[Split]) -> Split:
-    """Unlabelled splits, one after another."""
+    """One after another."""
+    first, count = splits[0], sum(map(len, splits))
     if len(splits) == 1:
-        return splits[0]
-    places, count = _Places(splits), sum(map(len, splits))
-    samples = {name: _Joined(places, name) for name in splits[0].samples}
-    return Split(splits[0].name, samples, count, np.arange(count), {}, places.where)
+        return first
+    targets = {name: np.concatenate([split.targets[name] for split in splits]) for name in first.targets}
+    known = [split.clusters for split in splits if split.clusters is not None]
+    clusters = np.concatenate([one.astype(np.uint64) for one in known]) if len(known) == len(splits) else None
+    if all(split.samples is first.samples for split in splits):
+        return replace(first, rows=np.concatenate([one.rows for one in splits]), targets=targets, clusters=clusters)
+    places = _Places(splits)
+    samples = {name: _Joined(places, name) for name in first.samples}
+    return Split(first.name, samples, count, np.arange(count), targets, places.where, clusters)

@@ -11,7 +11,7 @@ from singa.datasets.keys import combined, scrambled
 from singa.engine.arrays import Array
 from singa.engine.parts import Part, Whole
 
-TRAIN, VALIDATION, TEST = range(3)
+TRAIN, VALIDATION, TEST, UNUSED = range(4)
 REMEMBERED_SAMPLES = 32
 _COMMON_REPEATS, _COMMON_DISAGREEMENT, _MANY_ALIKE = 0.25, 0.1, 10
 _NO_CHANCE = 50
@@ -27,7 +27,7 @@ class Shares(NamedTuple):
 
 class Division(NamedTuple):
     splits: Array
-    """`TRAIN`, `VALIDATION` or `TEST` for each sample."""
+    """`TRAIN`, `VALIDATION`, `TEST` or `UNUSED` for each sample."""
     clusters: Array | None = None
     """Equal for samples that are not independent of each other."""
 

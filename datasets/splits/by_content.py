@@ -7,6 +7,7 @@ import numpy as np
 
 from singa.datasets.examples import Examples, cell_keys
 from singa.datasets.keys import as_shares
+from singa.datasets.spec import Fold
 from singa.datasets.splits.base import TEST, TRAIN, VALIDATION, Division, Shares, SplitRule
 from singa.datasets.tables.roles import CATEGORY
 from singa.datasets.targets import Target
@@ -30,6 +31,8 @@ class ByContent(SplitRule, type="content"):
     """The column whose cells are the keys, instead of the content."""
     cuts: dict[str, Cuts] = {}
     """For each class, or for all samples under the empty name. Without any, nothing is held out."""
+    turns: dict[str, Share] = {}
+    """For a fold: the place from which each class's are counted, as on a circle."""
 
     @property
     def column_names(self) -> list[str]:
@@ -52,9 +55,14 @@ class ByContent(SplitRule, type="content"):
             return np.zeros(len(examples), np.int32), [""]
         return Target.for_task(first.task).named_strata(first)
 
+    def _places(self, keys: Array, strata: Array, names: Sequence[str]) -> Array:
+        return np.asarray(
+            (as_shares(keys, self.seed) - np.array([self.turns.get(name, 0) for name in names])[strata]) % 1
+        )
+
     def divide(self, examples: Examples, shares: Shares) -> Division:
         keys, (strata, names) = self._keys(examples), self._strata(examples)
-        places = as_shares(keys, self.seed)
+        places = self._places(keys, strata, names)
         below, start = np.array([self.cuts.get(name, NOTHING_HELD) for name in names])[strata].T
         splits = np.where(places < below, TEST, np.where(places >= start, VALIDATION, TRAIN))
         # Copies that were given different classes may have fallen apart.
@@ -65,8 +73,29 @@ class ByContent(SplitRule, type="content"):
     def fitted(self, examples: Examples, shares: Shares) -> Self:
         """With cuts that take the shares of these samples."""
         strata, names = self._strata(examples)
-        found = _cuts(strata, as_shares(self._keys(examples), self.seed), shares) if any(shares) else {}
+        found = _cuts(strata, self._places(self._keys(examples), strata, names), shares) if any(shares) else {}
         return self.model_copy(update={"cuts": {names[stratum]: cuts for stratum, cuts in found.items()}})
+
+    def folded(self, examples: Examples, shares: Shares, fold: Fold) -> Self:
+        """Each class's places are cut into stretches of equally many samples, and the fold tests on one."""
+        (strata, names), turns, widths = self._strata(examples), dict[str, float](), dict[str, float]()
+        places, order = as_shares(self._keys(examples), self.seed), np.argsort(strata, kind="stable")
+        present, starts = np.unique(strata[order], return_index=True)
+        for turn, (stratum, own) in enumerate(zip(present.tolist(), np.split(places[order], starts[1:]), strict=True)):
+            units, weights = np.unique(own, return_counts=True)
+            # Each class starts at another fold, so that what does not divide evenly is spread.
+            numbers = ((np.cumsum(weights) - weights / 2) / len(own) * fold.of).astype(np.int64)
+            chosen = np.flatnonzero((numbers + turn) % fold.of == fold.number - 1)
+            if 0 < len(chosen) < len(units):
+                turns[names[stratum]] = float(units[chosen[0]])
+                widths[names[stratum]] = float(np.r_[units, 1][chosen[-1] + 1] - units[chosen[0]])
+        turned = self.model_copy(update={"turns": turns})
+        validation = turned.fitted(examples, Shares(shares.validation * (1 - 1 / fold.of), 0)).cuts
+        cuts = {}
+        for name in (names[stratum] for stratum in present.tolist()):
+            below, start = widths.get(name, 0), validation.get(name, NOTHING_HELD)[1]
+            cuts[name] = below, start if start > below + (1 - below) / 2 else 1
+        return turned.model_copy(update={"cuts": cuts})
 
     @property
     def holds(self) -> Shares:
@@ -76,7 +105,7 @@ class ByContent(SplitRule, type="content"):
 
     def continued(self, examples: Examples, shares: Shares) -> Self:
         """For a run that starts from this one's weights. Whatever these may have learned stays training data."""
-        cuts, least = self.fitted(examples, shares).cuts, self.holds
+        cuts, least = self.fitted(examples, shares).cuts, Shares(0, 0) if self.turns else self.holds
         if self.knows(examples):  # A class of another name may hold the same samples.
             cuts = {
                 name: (min(below, least.test), max(start, 1 - least.validation))

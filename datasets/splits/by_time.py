@@ -8,7 +8,8 @@ import numpy as np
 
 from singa.datasets.examples import Examples
 from singa.datasets.keys import combined, keys_of_numbers
-from singa.datasets.splits.base import TEST, TRAIN, VALIDATION, Division, Shares, SplitRule
+from singa.datasets.spec import Fold
+from singa.datasets.splits.base import TEST, TRAIN, UNUSED, VALIDATION, Division, Shares, SplitRule
 from singa.datasets.splits.by_content import SPLIT_BY
 from singa.engine.arrays import Array
 from singa.engine.errors import UserError
@@ -26,6 +27,8 @@ class ByTime(SplitRule, type="time"):
     validation_from: float = NEVER
     test_from: float = NEVER
     """In days since 1970. A split that is not wanted starts after the last row."""
+    unused_from: float = NEVER
+    """A fold knows nothing of what comes after its test rows."""
 
     @property
     def column_names(self) -> list[str]:
@@ -39,6 +42,7 @@ class ByTime(SplitRule, type="time"):
     def divide(self, examples: Examples, shares: Shares) -> Division:
         days = self._days(examples)
         splits = np.where(days >= self.test_from, TEST, np.where(days >= self.validation_from, VALIDATION, TRAIN))
+        splits[days >= self.unused_from] = UNUSED
         moments, places = np.unique(days, return_inverse=True)
         # Errors on neighbouring days go together, so stretches of days count as the independent samples.
         return Division(splits, places // max(1, round((max(shares) * len(moments)) ** (1 / 3))))
@@ -56,12 +60,20 @@ class ByTime(SplitRule, type="time"):
         cuts = {"validation_from": starts[start(shares.validation, later[test], test)], "test_from": starts[test]}
         return self.model_copy(update={key: float(day) for key, day in cuts.items()})
 
+    def folded(self, examples: Examples, shares: Shares, fold: Fold) -> Self:
+        """Time is cut into one stretch more than there are folds, and each fold trains on those before its own."""
+        days = self._days(examples)
+        moments = np.r_[np.unique(days[~np.isnan(days)]), NEVER]
+        start, stop = ((len(moments) - 1) * number // (fold.of + 1) for number in (fold.number, fold.number + 1))
+        places = {"validation_from": start - int(shares.validation * start), "test_from": start, "unused_from": stop}
+        return self.model_copy(update={key: float(moments[place]) for key, place in places.items()})
+
     def continued(self, examples: Examples, shares: Shares) -> Self:
         """For a run that starts from this one's weights. The cuts move on with the data, and never back."""
         fresh = self.fitted(examples, shares)
         test = max(fresh.test_from, self.test_from)
         validation = max(fresh.validation_from, self.validation_from) if shares.validation else test
-        return self.model_copy(update={"validation_from": validation, "test_from": test})
+        return self.model_copy(update={"validation_from": validation, "test_from": test, "unused_from": NEVER})
 
 
 def series_column(examples: Examples) -> str | None:

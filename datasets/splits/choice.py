@@ -1,6 +1,7 @@
 """Settling a new run's split rule, from its job, its data, and the run whose weights it starts from."""
 
 import logging
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,7 +28,10 @@ class EarlierSplit:
 
 
 def settled_rule(spec: DataSpec, examples: Examples, shares: Shares, earlier: EarlierSplit | None) -> SplitRule:
-    rule = (earlier and _inherited(earlier, spec, examples, shares)) or _fresh(spec, examples, shares)
+    if spec.fold and earlier and (earlier.has_same_source or _knows(earlier.rule, examples)):
+        raise UserError("The weights have learned from this data, so no fold is new to them.", ("data", "fold"))
+    inherited = _inherited(earlier, spec, examples, shares) if earlier and not spec.fold else None
+    rule = inherited or _fresh(spec, examples, shares)
     if isinstance(rule, ByTime) and any(shares) and spec.split_by == "auto":
         message = "The rows are a series along %s, so the latest are held out. data.split_by=none would draw them."
         logger.info(message, quoted(rule.column))
@@ -45,7 +49,13 @@ def _fresh(spec: DataSpec, examples: Examples, shares: Shares) -> SplitRule:
         rule = ByTime(column=column.name, **content)
     else:
         rule = ByContent(seed=spec.split_seed, group=column.name, **content)
-    return rule.fitted(examples, shares)
+    return rule.folded(examples, shares, spec.fold) if spec.fold else rule.fitted(examples, shares)
+
+
+def _knows(rule: SplitRule, examples: Examples) -> bool:
+    with suppress(UserError):  # This source lacks a column of theirs.
+        return rule.knows(examples)
+    return False
 
 
 def _inherited(earlier: EarlierSplit, spec: DataSpec, examples: Examples, shares: Shares) -> SplitRule | None:

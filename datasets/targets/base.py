@@ -22,6 +22,8 @@ from singa.engine.parts import Part
 from singa.engine.text import listing
 
 MOST_NAMES_SHOWN = 3
+LEAST_CHANCE = 1e-30
+Given = str | list[str] | float | dict[str, float] | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +36,10 @@ class Answer:
     """Probabilities by class name: all in the net's order, or the top ones, the likeliest first."""
     value: float | dict[str, float] | None = None
     """In the target's units. Several values are given by name."""
+
+    @property
+    def said(self) -> Given:
+        return self.value if self.label is None else self.label
 
 
 class Target(Part, kind="target"):
@@ -131,8 +137,19 @@ class Target(Part, kind="target"):
         return None
 
     def trivial_outputs(self) -> Array:
-        """The outputs whose scores are `usual`."""
+        return np.asarray(self.outputs_for(np.array([self.usual]))[0])
+
+    def outputs_for(self, scores: Array) -> Array:
+        """The inverse of `scores`."""
         raise NotImplementedError
+
+    def given(self, stored: Array) -> list[Given]:
+        """Each sample's target in the form of an answer."""
+        return [answer.said for answer in self.answers(self.outputs_for(stored), 1)]
+
+    def doubts(self, outputs: Array, stored: Array) -> Array:
+        """From 0 to 1, how strongly the outputs speak against each sample's target."""
+        return np.asarray(np.abs(self.scores(outputs) - stored).max(axis=1))
 
     def matched(self, column: TargetColumn, where: Where) -> Array:
         """A source's values as stored targets. The net may have been trained on another source."""

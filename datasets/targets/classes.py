@@ -12,7 +12,7 @@ from singa.datasets.spec import DataSpec
 from singa.datasets.tables.cells import Cells
 from singa.datasets.tables.numbers import without_zero_part
 from singa.datasets.tables.sheet import Column
-from singa.datasets.targets.base import require, softmax
+from singa.datasets.targets.base import LEAST_CHANCE, Given, require, softmax
 from singa.datasets.targets.named import (
     NamedOutputs,
     are_whole_numbers,
@@ -84,8 +84,14 @@ class Classes(NamedOutputs, type="classes"):
                 logger.warning("No training sample has the class %s.", listing(empty))
         return target
 
-    def trivial_outputs(self) -> Array:
-        return np.asarray(np.log(np.array(self.usual)))
+    def outputs_for(self, scores: Array) -> Array:
+        return np.asarray(np.log(np.maximum(scores, LEAST_CHANCE)))
+
+    def given(self, stored: Array) -> list[Given]:
+        return [self.outputs[place] for place in _likeliest(stored).tolist()]
+
+    def doubts(self, outputs: Array, stored: Array) -> Array:
+        return np.asarray(1 - self.scores(outputs)[np.arange(len(stored)), _likeliest(stored)])
 
     def example(self, random: np.random.Generator, count: int) -> Array:
         return random.integers(0, len(self.outputs), count).astype(np.int32)

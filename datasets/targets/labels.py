@@ -9,7 +9,7 @@ from singa.datasets.examples import TargetColumn, Wanted, Where
 from singa.datasets.tables.cells import Cells
 from singa.datasets.tables.sheet import Column
 from singa.datasets.tables.text import loose
-from singa.datasets.targets.base import few
+from singa.datasets.targets.base import LEAST_CHANCE, few
 from singa.datasets.targets.named import NamedOutputs, in_order, numbered_classes, warn_of_odd_labels
 from singa.engine.arrays import Array
 from singa.engine.graph import maths
@@ -51,9 +51,8 @@ class Labels(NamedOutputs, type="labels"):
             return numbered_classes(name, array, where, wanted.outputs)
         return cls.chances(name, array, where, wanted)
 
-    def trivial_outputs(self) -> Array:
-        chances = np.array(self.usual)
-        return np.asarray(np.log(chances) - np.log1p(-chances))
+    def outputs_for(self, scores: Array) -> Array:
+        return np.asarray(np.log(np.maximum(scores, LEAST_CHANCE)) - np.log(np.maximum(1 - scores, LEAST_CHANCE)))
 
     def compare(self, outputs: Value, rows: Mapping[str, Value], weights: Value) -> Comparison:
         comparison = _Comparison(outputs, rows, weights)

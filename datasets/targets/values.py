@@ -85,14 +85,19 @@ class Values(Target, type="values"):
         size = np.hypot(self.mean, self.std) if keeps_scale else np.ones(1)
         return self.model_copy(update={"mean": (0.0,), "std": tuple(size.tolist())})
 
-    def trivial_outputs(self) -> Array:
-        return self.encode(np.array([self.usual]))["expected"][0]  # type: ignore[no-any-return]
+    def outputs_for(self, scores: Array) -> Array:
+        return np.asarray((scores - np.array(self.mean)) / self.units)
+
+    def doubts(self, outputs: Array, stored: Array) -> Array:
+        """One half for an error of one `std`."""
+        squares = np.square(outputs - self.outputs_for(stored)).max(axis=1)
+        return np.asarray(squares / (1 + squares))
 
     def example(self, random: np.random.Generator, count: int) -> Array:
         return self.scores(random.standard_normal((count, len(self.outputs)))).astype(np.float32)
 
     def encode(self, stored: Array) -> Batch:
-        return super().encode((stored - np.array(self.mean)) / self.units)
+        return super().encode(self.outputs_for(stored))
 
     def compare(self, outputs: Value, rows: Mapping[str, Value], weights: Value) -> Comparison:
         comparison = _Comparison(outputs, rows, weights)

@@ -1,13 +1,16 @@
 """`singa check`: everything that `singa train` does before its first step, short of downloading and allocating."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from singa.datasets.pipeline.synthetic import RandomBatches
 from singa.engine.arrays import Shape, channels_first
 from singa.engine.cluster.spec import ClusterSpec
 from singa.engine.devices.base import Device
+from singa_cli.actions.onnx_file import plain_job, planned
 from singa_cli.job.loader import LoadedJob
 from singa_cli.job.spec import Job
+from singa_cli.store.pretrained import onnx_file
 from singa_cli.training.compiled_job import (
     USUAL_BATCH,
     check_before_download,
@@ -72,6 +75,25 @@ def check(loaded: LoadedJob) -> Summary:
         precision=device.precision,
         batch_size=compiled.setup.batch_size,
         idle_keys=_idle_keys(job, device),
+    )
+
+
+def check_onnx(location: str, overrides: Sequence[str], device_name: str | None) -> Summary:
+    """Of the forward pass, as a file alone says nothing of training."""
+    run, program, _ = planned(onnx_file(location), plain_job(overrides, device_name))
+    shapes, device = {port.name: run.shapes[port.name][1:] for port in program.inputs}, run.plan.device
+    return Summary(
+        input_shape=next(iter(shapes.values()), ()),
+        inputs=shapes,
+        layers=[LayerSummary(row.name, row.type, row.shape, row.parameters, row.flops) for row in run.rows],
+        parameters=sum(row.parameters for row in run.rows),
+        frozen_parameters=0,
+        flops=sum(row.flops for row in run.rows),
+        memory_bytes=run.plan.total_bytes,
+        device=device.name,
+        precision=device.precision,
+        batch_size=run.samples,
+        idle_keys=[],
     )
 
 

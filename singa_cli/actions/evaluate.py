@@ -1,11 +1,15 @@
 """`singa eval` from start to end."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from singa.datasets.pipeline.split import Split, join
 from singa.datasets.sources.builtin import Progress
 from singa.engine.errors import UserError
+from singa.engine.trainer.evaluation import Evaluation, evaluate_outputs
 from singa.engine.trainer.spec import EvaluationSpec
+from singa_cli.training.ensemble import averaged, averaged_batches, open_nets
 from singa_cli.training.figures import figures_of
 from singa_cli.training.findings import JudgedTarget, judged_targets
 from singa_cli.training.trained_net import TrainedNet
@@ -49,17 +53,23 @@ def evaluate(
 ) -> EvaluationResult:
     if source is not None and split_name is not None:
         raise UserError("--split picks a part of the run's own data, so it does not go with --data.")
-    trained = TrainedNet.open(snapshot)
+    nets = open_nets(snapshot, source)
     if single_view:
-        trained = replace(trained, job=trained.job.model_copy(update={"evaluation": EvaluationSpec()}))
-    split = trained.split(source, split_name, progress)
-    evaluation, baseline = trained.evaluate(split, device)
+        nets = [replace(net, job=net.job.model_copy(update={"evaluation": EvaluationSpec()})) for net in nets]
+    trained, done = nets[0], None
+    if len(nets) == 1:
+        split = trained.split(source, split_name, progress)
+    elif split_name not in (None, "test"):
+        raise UserError(f"Each fold has its own {split_name} split. Name one fold's run.")
+    else:
+        split, done = _over_folds(nets, source, device, progress)
+    evaluation, baseline = trained.evaluate(split, device, done)
     judged = judged_targets(trained.metadata.preprocessing, evaluation, split)
     figures = figures_of(trained.metadata.step, split, evaluation, baseline, judged)
     results, has_several = {one.target.name: _result(one) for one in judged}, len(evaluation.heads) > 1
     return EvaluationResult(
         **vars(TargetResult(evaluation.metrics) if has_several else results[judged[0].target.name]),
-        snapshot=trained.path,
+        snapshot=trained.path if len(nets) == 1 else snapshot,
         step=trained.metadata.step,
         split=split.name,
         samples=len(split),
@@ -68,6 +78,20 @@ def evaluate(
         baseline=figures.baseline,
         per_target=results if has_several else None,
     )
+
+
+def _over_folds(
+    nets: Sequence[TrainedNet], source: str | None, device: str | None, progress: Progress | None
+) -> tuple[Split, Evaluation]:
+    """All the nets judge other data together. Of their own, each judges only its test samples."""
+    splits = [net.split(source, None if source else "test", progress) for net in nets]
+    streams = (net.outputs(split, device) for net, split in zip(nets, splits, strict=True))
+    if source:
+        split, outputs = splits[0], averaged_batches(nets, list(streams))
+    else:
+        split = join(splits)
+        outputs = (averaged(nets[0], [net], [batch]) for net, own in zip(nets, streams, strict=True) for batch in own)
+    return split, evaluate_outputs(nets[0].predictor(device, targets=split.targets), outputs, split.targets)
 
 
 def _result(judged: JudgedTarget) -> TargetResult:

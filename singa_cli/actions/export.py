@@ -13,6 +13,7 @@ from singa.engine.errors import UserError, import_extra
 from singa.engine.files import replacing
 from singa.engine.formats.singa.snapshot import snapshot_files, write_snapshot
 from singa.engine.formats.tensors import to_safetensors
+from singa.engine.nn.net import is_onnx
 from singa.engine.parts import describe
 from singa.engine.trainer.predictor import Inference, InferencePlan, Predictor, logits
 from singa_cli import __version__
@@ -43,7 +44,9 @@ def export(snapshot: Path, output: Path, format_name: str | None = None) -> Expo
     if format_name == "onnx":
         import_extra("onnx", "onnx", "Exporting to ONNX")
     trained = TrainedNet.open(snapshot)
-    if format_name == "hub" or (format_name is None and trained.job.net.pretrained):
+    if format_name == "hub" or (
+        format_name is None and trained.job.net.pretrained and not is_onnx(trained.job.net.pretrained)
+    ):
         files = write_hub_folder(output, trained.metadata.preprocessing, trained.weights, trained.job.net.lora)
         return ExportResult(trained.path, "hub", files, sum(file.stat().st_size for file in files), None)
     if format_name is None:
@@ -93,9 +96,16 @@ def _no_format(output: Path) -> UserError:
 
 def _write_onnx(output: Path, trained: TrainedNet, inference: Inference) -> float | None:
     from singa.engine.formats.onnx.model import onnx_model
+    from singa_cli.store.onnx_model import own_facts
 
     difference = None
-    model = onnx_model(inference.setup, trained.job.evaluation, trained.weights, __version__)
+    model = onnx_model(
+        inference.setup,
+        trained.job.evaluation,
+        trained.weights,
+        __version__,
+        own_facts(trained.job, trained.metadata.preprocessing),
+    )
     if find_spec("onnxruntime"):
         import_extra("onnxruntime", "onnx", "Checking the export")
         from singa.engine.formats.onnx.runtime import check_model

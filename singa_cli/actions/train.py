@@ -22,8 +22,9 @@ from singa_cli.store.log import MetricsLog, UnwrittenLog
 from singa_cli.store.metadata import RunMetadata
 from singa_cli.training.best import has_stopped_early
 from singa_cli.training.compiled_job import require_memory
+from singa_cli.training.doubts import USUAL_FOLDS, Doubt, cross_validated, ranked
 from singa_cli.training.events import Observer, Started, both, unobserved
-from singa_cli.training.figures import Figures, figures_of
+from singa_cli.training.figures import Figures, figures_of, stored_figures
 from singa_cli.training.findings import judged_targets
 from singa_cli.training.first_weights import starting_weights
 from singa_cli.training.loop import TrainingLoop
@@ -35,6 +36,8 @@ from singa_cli.training.tensorboard import tensorboard_observer
 from singa_cli.training.trained_net import TrainedNet
 
 logger = logging.getLogger(__name__)
+
+_MOST_SECONDS_FOR_DOUBTS = 10
 
 Status = Literal["finished", "stopped_early", "already_finished", "interrupted"]
 
@@ -98,7 +101,7 @@ def _train(run: OpenRun, loaded: LoadedJob, restart: bool, observer: Observer, s
     require_memory(compiled)
     metadata = continued_metadata(run.saved, compiled) if run.saved else new_metadata(compiled, run.dataset)
     metadata.set_job(job, folder.path, [".".join(key) for key in LOCATIONS if loaded.is_typed_absolute(key)])
-    loop = TrainingLoop(compiled, run.dataset, metadata, _first_tensors(run), started)
+    loop = TrainingLoop(compiled, metadata, _first_tensors(run), started)
     wants_events = job.log.tensorboard if workers.leads else False
     with catching_signals() as stop, tensorboard_observer(folder, wants_events, metadata.step) as mirror:
         workers.lead(lambda: _begin_folder(folder, job, restart))
@@ -178,9 +181,8 @@ def _test_figures(run: OpenRun, trained: TrainedNet, ending: _Ending) -> Figures
     split, step, file = run.dataset.test, trained.metadata.step, run.folder.test
     if split is None:
         return None
-    with suppress(OSError, ValueError):
-        if (stored := Figures.model_validate_json(file.read_bytes())).step == step:
-            return stored
+    if stored := stored_figures(run.folder, step):
+        return stored
     done = ending.evaluation if split is run.dataset.reported else None
     evaluation, baseline = trained.evaluate(split, run.compiled.device.name, done)
     figures = figures_of(
@@ -196,6 +198,15 @@ def _report(run: OpenRun, trained: TrainedNet, ending: _Ending, test: Figures | 
 
     try:
         evaluation = ending.evaluation or trained.evaluate(run.dataset.reported, run.compiled.device.name)[0]
-        write_report(trained, run.folder, run.dataset, evaluation, ending.metadata, test)
+        write_report(trained, run.folder, run.dataset, evaluation, ending.metadata, test, _quick_doubts(run, trained))
     except SingaError as error:  # The run itself is safe, and its result must still be told.
         logger.warning("There is no report. %s", error)
+
+
+def _quick_doubts(run: OpenRun, trained: TrainedNet) -> list[Doubt] | None:
+    """Unasked only where the features are cached, so that training the job a few more times costs little."""
+    seconds = USUAL_FOLDS * trained.metadata.state.training_seconds
+    if run.compiled.features and seconds < _MOST_SECONDS_FOR_DOUBTS and not run.job.data.fold:
+        with suppress(SingaError):
+            return ranked(cross_validated(trained, run.dataset, run.compiled.device.name, USUAL_FOLDS))
+    return None

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 from singa.datasets.sources.builtin import Progress
 from singa.engine.cluster.workers import Workers
 from singa.engine.errors import UserError
+from singa_cli.actions.folds import FoldsResult, train_folds
 from singa_cli.actions.train import TrainingResult, train
 from singa_cli.cluster.membership import joined
 from singa_cli.cluster.messages import Work
@@ -17,7 +18,8 @@ from singa_cli.training.compiled_job import check_before_download
 from singa_cli.training.events import Observer, unobserved
 
 if TYPE_CHECKING:
-    from singa_cli.actions.benchmark import Benchmark, Subject
+    from singa_cli.actions.benchmark.figures import Benchmark
+    from singa_cli.actions.benchmark.subjects import Subject
 
 Result = TypeVar("Result")
 
@@ -54,10 +56,26 @@ def train_on_workers(
     return run_on_workers(count, partial(train, loaded, out, restart), observer, progress)
 
 
+def train_folds_on_workers(
+    count: int | None,
+    loaded: LoadedJob,
+    folds: int,
+    out: Path | None = None,
+    restart: bool = False,
+    observer: Observer = unobserved,
+    progress: Progress | None = None,
+) -> FoldsResult:
+    with joined() as workers:
+        return train_folds(
+            loaded, folds, out, lambda job, run: train_on_workers(count, job, run, restart, observer, progress), workers
+        )
+
+
 def benchmark_on_workers(
     count: int | None, name: str | None, overrides: Sequence[str], steps: int | None, by_op: bool
 ) -> "Benchmark":
-    from singa_cli.actions.benchmark import choose_subject, process_seconds
+    from singa_cli.actions.benchmark.figures import process_seconds
+    from singa_cli.actions.benchmark.subjects import choose_subject
 
     with joined() as workers:
         with workers.first_on_each_machine():
@@ -68,6 +86,6 @@ def benchmark_on_workers(
 
 
 def _benchmark(subject: "Subject", steps: int | None, by_op: bool, *, workers: Workers, **_: object) -> "Benchmark":
-    from singa_cli.actions.benchmark import run_benchmark
+    from singa_cli.actions.benchmark.training import run_benchmark
 
     return run_benchmark(subject, steps, by_op, workers)

@@ -10,11 +10,11 @@ from singa_cli.commands._workers import WorkersCommand, workers_option
 from singa_cli.ui import terminal
 
 if TYPE_CHECKING:
-    from singa_cli.actions.benchmark import Benchmark, Scaling
+    from singa_cli.actions.benchmark.figures import Benchmark, Scaling
 
 
 @click.command(cls=WorkersCommand)
-@click.argument("subject", metavar="[MODEL | JOB]", required=False)
+@click.argument("subject", metavar="[MODEL | JOB | SNAPSHOT]", required=False)
 @click.argument("overrides", metavar="[KEY=VALUE]...", nargs=-1)
 @click.option(
     "--batch-size",
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 @workers_option
 @click.option("--steps", metavar="N", type=click.IntRange(1, 2**30), help="Default: as many as take 2 seconds.")
 @click.option("--ops", "by_op", is_flag=True, help="Time each op too; with a --precision, beside float32.")
+@click.option("--predict", "predicts", is_flag=True, help="Time the forward pass alone.")
 @plugin_option
 @json_option
 def command(
@@ -38,20 +39,31 @@ def command(
     workers: int | None,
     steps: int | None,
     by_op: bool,
+    predicts: bool,
     as_json: bool,
 ) -> None:
-    """Time training steps on random data.
+    """Time training steps, or predictions, on random data.
 
     Without a model or a job, it picks a model that suits the device.
     """
-    from singa_cli.actions.workers import benchmark_on_workers
+    if predicts and workers not in (None, 1):
+        raise click.UsageError("--predict runs in one process. Leave out --workers.")
+
+    def timed(settings: list[str]) -> "Benchmark":
+        if predicts:
+            from singa_cli.actions.benchmark.prediction import benchmark_prediction
+
+            return benchmark_prediction(subject, settings, steps, by_op)
+        from singa_cli.actions.workers import benchmark_on_workers
+
+        return benchmark_on_workers(workers, subject, settings, steps, by_op)
 
     options = {"data.batch_size": batch_size, "precision": precision, "device": device}
     settings = [*overrides, *(f"{key}={value}" for key, value in options.items() if value is not None)]
-    result = benchmark_on_workers(workers, subject, settings, steps, by_op)
+    result = timed(settings)
     baseline = None
     if by_op and precision is not None and result.precision != "float32":
-        baseline = benchmark_on_workers(workers, subject, [*settings, "precision=float32"], steps, by_op)
+        baseline = timed([*settings, "precision=float32"])
     if as_json:
         terminal.print_json(_document(result) | ({"float32": _document(baseline)} if baseline else {}))
         return

@@ -22,15 +22,16 @@ if TYPE_CHECKING:
 def command(job: str, overrides: tuple[str, ...], device: str | None, as_json: bool) -> None:
     """Find a job's mistakes, and show its layers and memory.
 
-    Nothing is trained, and no built-in set is downloaded.
+    Nothing is trained, and no built-in set is downloaded. An .onnx file in place of JOB shows its nodes.
     """
     with _startup.importing():
         from dataclasses import asdict
 
-        from singa_cli.actions.check import check
+        from singa.engine.nn.net import is_onnx
+        from singa_cli.actions.check import check, check_onnx
         from singa_cli.job.loader import load_job
 
-    summary = check(load_job(job, overrides, device))
+    summary = check_onnx(job, overrides, device) if is_onnx(job) else check(load_job(job, overrides, device))
     if as_json:
         terminal.print_json(asdict(summary))
     else:

@@ -33,7 +33,7 @@ def _sizes(_context: click.Context, _parameter: click.Parameter, text: str | Non
     help="What the targets mean, if their values leave a doubt.",
 )
 @click.option(
-    "--model", metavar="hf:OWNER/MODEL", help="For text: a pretrained model or its folder, instead of our choice."
+    "--model", metavar="hf:OWNER/MODEL", help="A pretrained model, its folder or an .onnx file, instead of our choice."
 )
 @click.option("--ignore", metavar="COLUMN", multiple=True, help="A column to leave out. May be repeated.")
 @click.option("--decimal-mark", type=click.Choice(["point", "comma"]), help="How to read 1.234, if in doubt.")
@@ -64,7 +64,7 @@ def command(source: str, output: Path | None, model: str | None, as_json: bool, 
         except ValidationError as error:
             first = error.errors()[0]
             raise UserError(first["msg"].removeprefix("Value error, "), first["loc"][:1]) from error
-        draft = draft_for(spec, model and (str(Path(model).resolve()) if Path(model).is_dir() else model))
+        draft = draft_for(spec, model and (str(Path(model).resolve()) if Path(model).exists() else model))
     write_job(output, draft.text(location_from(output.parent, source)))
 
     if as_json:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from singa.engine.text import counted, number_text
+from singa.engine.text import counted, shortened
 from singa_cli.commands import _startup
 from singa_cli.commands._options import device_option, json_option, path_type, plugin_option
 from singa_cli.ui import terminal
@@ -43,8 +43,8 @@ def command(
 ) -> None:
     """Apply a trained net to new data.
 
-    SNAPSHOT is a file, a run folder, hf:OWNER/MODEL or a folder in the hub's layout. Each INPUT is a photo, a text
-    file, a folder of them, a table or an .npz.
+    SNAPSHOT is a file, a run folder, hf:OWNER/MODEL, a folder in the hub's layout or an .onnx file. Each INPUT is a
+    photo, a text file, a folder of them, a table or an .npz.
     """
     if not inputs and not texts:
         raise click.UsageError("Missing argument 'INPUT...'. Give files or folders, or --text.")
@@ -72,7 +72,10 @@ def _each_told(predictions: Iterable["Prediction"], add: Callable[[object], None
     for each in predictions:
         documents = {name: _document(answer) for name, answer in each.answers.items()}
         answer = {"targets": documents} if each.targets else documents[""]
-        add({"input": each.input, **(answer if each.embedding is None else {"embedding": each.embedding})})
+        instead = {
+            key: one for key, one in (("embedding", each.embedding), ("outputs", each.outputs)) if one is not None
+        }
+        add({"input": each.input, **(instead or answer)})
         yield each
 
 
@@ -81,6 +84,8 @@ def _document(answer: "Answer") -> dict[str, Any]:
 
 
 def _row(prediction: "Prediction", ranked: bool) -> list[str]:
+    if prediction.outputs is not None:
+        return [prediction.input, *(f"{name}: {shortened(str(nested))}" for name, nested in prediction.outputs.items())]
     if prediction.embedding is not None:
         return [prediction.input, " ".join(f"{number:.5g}" for number in prediction.embedding)]
     answers = prediction.answers.items()
@@ -88,10 +93,10 @@ def _row(prediction: "Prediction", ranked: bool) -> list[str]:
 
 
 def _text(answer: "Answer", ranked: bool) -> str:
-    label, scores, value = answer.label, answer.scores, answer.value
-    if isinstance(value, dict):
-        return "  ".join(f"{name} {number_text(number, 7)}" for name, number in value.items())
+    from singa_cli.ui.figures import given_text
+
+    label, scores = answer.label, answer.scores
     if label is None or scores is None:
-        return number_text(value or 0, 7)
+        return given_text(answer.value)
     names = list(scores) if ranked else [label] if isinstance(label, str) else label
     return "  ".join(f"{name} {scores[name]:.1%}" for name in names) or "(no label)"

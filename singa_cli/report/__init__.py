@@ -1,5 +1,7 @@
 """`report.html`: one file that shows how a run went. It has no scripts, and loads nothing."""
 
+from collections.abc import Sequence
+
 from singa.datasets.pipeline.dataset import Dataset
 from singa.engine.files import replacing
 from singa.engine.text import format_duration
@@ -11,6 +13,7 @@ from singa_cli.report.style import STYLE
 from singa_cli.store.folder import RunFolder
 from singa_cli.store.log import read_log
 from singa_cli.store.metadata import RunMetadata
+from singa_cli.training.doubts import Doubt
 from singa_cli.training.figures import Figures
 from singa_cli.training.findings import JudgedTarget, judged_targets
 from singa_cli.training.trained_net import TrainedNet
@@ -26,6 +29,7 @@ def write_report(
     evaluation: Evaluation | None = None,
     latest: RunMetadata | None = None,
     test: Figures | None = None,
+    doubts: Sequence[Doubt] | None = None,
 ) -> None:
     """`evaluation` is the snapshot's on the reported split, and is computed if it is missing.
 
@@ -45,7 +49,7 @@ def write_report(
         _heading(name, trained, run, split.name, len(split), test),
         _tiles(evaluation, split.name, run, trained.setup.samples_per_step, test),
         curves.section_of(read_log(folder.metrics), trained.metadata.step),
-        *_details(trained, dataset, judged),
+        *_details(trained, dataset, judged, doubts),
         section("Job", "With every default filled in.", tag("pre", job_to_yaml(trained.job), class_="card")),
         tag("footer", " · ".join(f"{key} {fact}" for key, fact in run.environment.items())),
     ]
@@ -54,12 +58,14 @@ def write_report(
         file.write(f"<!doctype html>\n{document}\n".encode())
 
 
-def _details(trained: TrainedNet, dataset: Dataset, judged: list[JudgedTarget]) -> list[Html]:
+def _details(
+    trained: TrainedNet, dataset: Dataset, judged: list[JudgedTarget], doubts: Sequence[Doubt] | None
+) -> list[Html]:
     targets = dataset.preprocessing.targets
     if targets[0].has_positions:
         return [writing.section_of(trained, dataset)]
     sections = (part for one in judged for part in _target_sections(one, dataset, len(targets) > 1))
-    return [*sections, samples.training_section(trained, dataset)]
+    return [*sections, samples.doubts_section(doubts, dataset), samples.training_section(trained, dataset)]
 
 
 def _target_sections(judged: JudgedTarget, dataset: Dataset, is_named: bool) -> list[Html]:

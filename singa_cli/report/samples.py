@@ -10,6 +10,7 @@ from PIL import Image
 from singa.datasets.inputs.base import Shown
 from singa.datasets.pipeline.batches import TrainingBatches
 from singa.datasets.pipeline.dataset import Dataset
+from singa.datasets.pipeline.split import Split, join
 from singa.datasets.targets import Target
 from singa.engine.arrays import Array
 from singa.engine.devices.executable import Executable, Plan
@@ -21,8 +22,10 @@ from singa.engine.trainer.batch import BatchGraph
 from singa.engine.trainer.step import TrainingSetup
 from singa.engine.trainer.tables import Tables
 from singa_cli.report.markup import Html, image, section, table, tag
+from singa_cli.training.doubts import Doubt
 from singa_cli.training.findings import JudgedTarget
 from singa_cli.training.trained_net import TrainedNet
+from singa_cli.ui.figures import given_text
 
 MOST_MISTAKES = 16
 MOST_TRAINING_SAMPLES = 16
@@ -43,18 +46,40 @@ def mistakes_section(judged: JudgedTarget, dataset: Dataset, of: str) -> Html:
         _true_texts(target, target.encode(judged.stored[worst])),
         list(map(target.said_text, judged.decoded[worst])),
     )
-    names, samples = list(map(split.sample_name, judged.indices[worst])), split.load(judged.indices[worst])
-    shown = [one.shown(one.cropped(samples[one.name])) for one in dataset.preprocessing.inputs]
     total = f" of {len(wrong):,} wrong answers" * (mask is not None)
     note = f"The {len(worst)}{total} with the highest loss, on the {split.name} split."
+    return _answers_section(title, note, dataset, split.part("", judged.indices[worst]), ("true", true), said)
+
+
+def doubts_section(doubts: Sequence[Doubt] | None, dataset: Dataset) -> Html:
+    title = "Doubtful labels"
+    if not doubts:
+        return section(title, "`singa doubts` on this run ranks every sample, and adds the first ones here.")
+    first = doubts[:MOST_MISTAKES]
+    labels = [f"{one.target}: " * bool(one.target) + given_text(one.label) for one in first]
+    said = [f"{given_text(one.suggested)} ({one.score:.0%})" for one in first]
+    note = "Of all splits, each judged by a net that never saw it, with the strength of the doubt."
+    return _answers_section(
+        title,
+        note,
+        dataset,
+        join([one.split.part("", np.array([one.index])) for one in first]),
+        ("label", labels),
+        said,
+    )
+
+
+def _answers_section(title: str, note: str, dataset: Dataset, split: Split, true: Cells, said: list[str]) -> Html:
+    names, samples = list(map(split.sample_name, range(len(split)))), split.load(np.arange(len(split)))
+    shown = [one.shown(one.cropped(samples[one.name])) for one in dataset.preprocessing.inputs]
     short = [PurePath(name).name for name in names]
     if shown[0].pictures is None:
-        return section(title, note, _rows([("sample", short), ("true", true), ("predicted", said)], shown))
+        return section(title, note, _rows([("sample", short), true, ("predicted", said)], shown))
     captions = [
         [tag("b", answer, title=answer), tag("i", guess, title=guess), tag("small", brief, title=name)]
-        for answer, guess, brief, name in zip(true, said, short, names, strict=True)
+        for answer, guess, brief, name in zip(true[1], said, short, names, strict=True)
     ]
-    return section(title, f"{note} The net's answer is in orange, below the true one.", _gallery(shown, captions))
+    return section(title, f"{note} The net's answer is in orange, below the given one.", _gallery(shown, captions))
 
 
 def training_section(trained: TrainedNet, dataset: Dataset) -> Html:

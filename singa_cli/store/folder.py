@@ -15,6 +15,7 @@ from singa.engine.formats.snapshot import NewerFormatError, Snapshot, read_facts
 from singa_cli.job.files import RUN_JOB, RUN_JOB_HEADING, has_run_heading, is_run_job
 from singa_cli.job.loader import job_to_yaml, load_job
 from singa_cli.job.spec import Job
+from singa_cli.store.folds import FoldsFolder
 from singa_cli.store.metadata import RunMetadata
 
 logger = logging.getLogger(__name__)
@@ -204,6 +205,10 @@ def open_snapshot(path: Path) -> tuple[Path, Snapshot]:
         raise UserError(f"There is no file or run folder {path}.")
     folder = RunFolder(path)
     files = [file for file in (folder.best, folder.last, folder.previous) if file.exists()] if path.is_dir() else [path]
+    if not files and FoldsFolder(path).count:
+        raise UserError(
+            f"{path} holds a net for each fold, and this takes one. Name it, as in {FoldsFolder(path).run(1)}."
+        )
     if not files:
         raise UserError(f"{path} holds no snapshot. Give a run folder, such as runs/quickstart, or a snapshot file.")
     for file, fallback in itertools.pairwise(files):

@@ -19,7 +19,7 @@ PREFIX = "hf:"
 _SUFFIX = ".safetensors"
 WEIGHTS = f"model{_SUFFIX}"
 _INDEX = f"{WEIGHTS}.index.json"
-_PROCESSOR = "preprocessor_config.json"
+PROCESSOR = "preprocessor_config.json"
 _KEY = ("net", "weights")
 
 
@@ -41,7 +41,7 @@ def fetch_pretrained(location: str) -> Pretrained:
     shards = shards_of(location)
     settings = _download(repository, "config.json")
     normalization = _normalization(settings) if settings else None
-    if normalization is None and (settings := _download(repository, _PROCESSOR)):
+    if normalization is None and (settings := _download(repository, PROCESSOR)):
         normalization = _normalization(settings)
     return Pretrained(shards, normalization)
 
@@ -76,7 +76,7 @@ def _is_fetched(repository: str) -> bool:
 
 def normalization_in(folder: Path) -> Normalization | None:
     """Of a model that was downloaded by hand."""
-    return _normalization(folder / "config.json") or _normalization(folder / _PROCESSOR)
+    return _normalization(folder / "config.json") or _normalization(folder / PROCESSOR)
 
 
 def shards_of(location: str) -> tuple[Path, ...]:

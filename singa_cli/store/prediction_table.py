@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from singa.datasets.targets import Answer
+from singa.datasets.targets.base import Given
 from singa.engine.files import replacing
 
 Row = Mapping[str, str | float]
@@ -65,6 +66,16 @@ def answer_columns(answer: Answer, ranked: bool) -> Row:
     for rank, (name, score) in enumerate((answer.scores or {}).items(), 1):
         columns |= {f"class_{rank}": name, f"score_{rank}": score} if ranked else {f"score_{name}": score}
     return columns
+
+
+def given_columns(heading: str, given: Given, is_present: bool = True) -> Row:
+    parts: Mapping[str, str | list[str] | float | None] = (
+        {f"{heading}_{name}": one for name, one in given.items()} if isinstance(given, dict) else {heading: given}
+    )
+    return {
+        name: "" if cell is None or not is_present else ";".join(cell) if isinstance(cell, list) else cell
+        for name, cell in parts.items()
+    }
 
 
 def _cell(content: str | float) -> str:

@@ -1,24 +1,28 @@
-"""A text model as its publisher keeps it, on the hub or in a folder: its config, its tokenizer and its tensors."""
+"""A model as its publisher keeps it, on the hub or in a folder: its config, its way with inputs, and its tensors."""
 
 import json
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from singa.datasets.inputs import Tokens
+from pydantic import ValidationError
+
+from singa.datasets.inputs import Input, Picture, Tokens
 from singa.datasets.preprocessing import Inheritance, Preprocessing, Published, next_tokens
+from singa.datasets.spec import DataSpec
 from singa.datasets.targets import Classes, Labels, Target, Values
 from singa.datasets.vocabularies import Numbered, Subwords, Vocabulary, tokenizers_library
 from singa.engine.arrays import Weights
 from singa.engine.errors import UserError
 from singa.engine.formats.tensors import read_shards
-from singa.engine.nn.layers.sequences import SequencePool
-from singa.engine.nn.net import Model
-from singa.models.pretrained import Built, Ending, Family, family_of
+from singa.models.pretrained import Ending, Family, TextFamily, family_of
+from singa_cli.job.spec import Job
 from singa_cli.store import hub
+from singa_cli.store.processors import published_picture
 
 KEY = ("net", "model")
 MOST_UNTRAINED_TOKENS = 2048
@@ -27,28 +31,28 @@ _POOLINGS = {"cls_token": "first", "mean_tokens": "mean", "max_tokens": "max", "
 _POOLING_WORDS = {"cls": "first", "mean": "mean", "max": "max", "lasttoken": "last"}
 
 
-def is_published(location: Path) -> bool:
-    return str(location).startswith(hub.PREFIX) or (location / "config.json").is_file()
-
-
 def ending_of(data: Preprocessing) -> Ending:
     assert data.published is not None
     return "next_token" if data.targets[0].has_positions else "features" if data.published.pooling else "head"
 
 
-def model_of(location: str, data: Preprocessing) -> Model:
-    if data.published is None:
-        raise UserError(f"{location} reads text, which this data is not.", KEY)
-    family, ending, pooling = family_of(data.published.config, location), ending_of(data), data.published.pooling
-    if ending == "next_token" and not family.writes:
-        raise UserError(
-            f"{location} is an encoder, which cannot continue text. Name what to predict in data.target.", KEY
-        )
-    return Built.model_construct(given=family.layers(ending) + ([SequencePool(mode=pooling)] if pooling else []))
+def distinct(names: Sequence[str]) -> tuple[str, ...]:
+    """ImageNet has two cranes."""
+    counts = Counter(names)
+    return tuple(name if counts[name] == 1 else f"{name} ({place})" for place, name in enumerate(names))
+
+
+def embedding_target(length: int) -> Target:
+    return Values(name="embedding", outputs=tuple(map(str, range(length))))
+
+
+def untrained_tokens(vocabulary: Vocabulary, length: int, **own: Any) -> Tokens:
+    buckets = tuple(size for size in (16, 32, 64, 128, 256, 512, 1024) if size < length)
+    return Tokens.of(vocabulary, length, buckets=buckets, **own)
 
 
 @dataclass(frozen=True)
-class PublishedModel:
+class HubFiles:
     location: str
 
     @contextmanager
@@ -58,23 +62,39 @@ class PublishedModel:
         except UserError as error:
             raise UserError(str(error), KEY) from error
 
-    def _text(self, name: str, is_optional: bool = True) -> str | None:
+    def text(self, name: str, is_optional: bool = True) -> str | None:
         with self._blaming():
             path = hub.file_of(self.location, name, is_optional)
         return path.read_text("utf-8-sig", "replace") if path else None
 
-    def _json(self, name: str, form: type = dict, is_optional: bool = True) -> Any:
+    def json(self, name: str, form: type = dict, is_optional: bool = True) -> Any:
         try:
-            document = json.loads(self._text(name, is_optional) or json.dumps(form()))
+            document = json.loads(self.text(name, is_optional) or json.dumps(form()))
         except (ValueError, RecursionError):
             document = None
         if not isinstance(document, form):
             raise UserError(f"The {name} of {self.location} is damaged.", KEY)
         return document
 
+    def picture(self, config: dict[str, Any]) -> Picture:
+        processor = self.json(hub.PROCESSOR) if "architecture" not in config else {}
+        try:
+            return published_picture(config, processor)
+        except ValueError as error:
+            first = error.errors()[0] if isinstance(error, ValidationError) else None
+            reason = f"{'.'.join(map(str, first['loc']))}: {first['msg']}." if first else error
+            raise UserError(
+                f"{self.location} prepares photos in a way that singa cannot follow. {reason}", KEY
+            ) from error
+
+
+@dataclass(frozen=True)
+class PublishedModel(HubFiles):
+    is_anonymous = False
+
     @cached_property
     def config(self) -> dict[str, Any]:
-        if not (config := self._json("config.json", is_optional=False)):
+        if not (config := self.json("config.json", is_optional=False)):
             raise UserError(f"{self.location} is no model in the hub's layout: it has no config.json.", KEY)
         return dict(config)
 
@@ -83,16 +103,21 @@ class PublishedModel:
         with self._blaming():
             return family_of(self.config, self.location)
 
+    @property
+    def reads_tokens(self) -> bool:
+        return self.family.reads_tokens
+
     @cached_property
     def vocabulary(self) -> Vocabulary:
-        size, settings = self.family.vocab_size, self._json("tokenizer_config.json")
-        ends = self._json("generation_config.json").get("eos_token_id") if self.family.writes else None
+        assert isinstance(self.family, TextFamily)
+        size, settings = self.family.vocab_size, self.json("tokenizer_config.json")
+        ends = self.json("generation_config.json").get("eos_token_id") if self.family.writes else None
         ends = self.config.get("eos_token_id") if ends is None else ends
         ends = [one for one in (ends if isinstance(ends, list) else [ends]) if isinstance(one, int) and 0 <= one < size]
-        if self.family.writes and (template := self._text("chat_template.jinja")):
+        if self.family.writes and (template := self.text("chat_template.jinja")):
             settings["chat_template"] = template
         with self._blaming():
-            if (definition := self._text("tokenizer.json") or self._word_pieces(settings)) is None:
+            if (definition := self.text("tokenizer.json") or self._word_pieces(settings)) is None:
                 return Numbered(count=size)
             found = Subwords.of(
                 definition, f"The tokenizer of {self.location}", size, end_tokens=ends, settings=settings
@@ -110,41 +135,52 @@ class PublishedModel:
 
     def _own_target(self) -> Target | None:
         """That of a published classifier."""
-        if not any(str(name).endswith("ForSequenceClassification") for name in self.config.get("architectures") or ()):
+        if not (labels := self.family.labels(self.config)):
             return None
-        labels, problem = (
-            self.config.get("id2label") or {"0": "LABEL_0", "1": "LABEL_1"},
-            self.config.get("problem_type"),
-        )
-        names = tuple(str(labels.get(str(place), place)) for place in range(len(labels)))
+        problem = self.config.get("problem_type")
         kind = Labels if problem == "multi_label_classification" else Classes
-        return (Values if problem == "regression" or len(names) == 1 else kind)(name="label", outputs=names)
+        return (Values if problem == "regression" or len(labels) == 1 else kind)(name="label", outputs=distinct(labels))
 
-    def inheritance(self) -> Inheritance:
-        tokens = Tokens.of(self.vocabulary, 1, limit=self.family.context)
+    def _input(self) -> Input:
+        if isinstance(self.family, TextFamily):
+            return Tokens.of(self.vocabulary, 1, limit=self.family.context)
+        return self.picture(self.config)
+
+    def inheritance(self, spec: DataSpec) -> Inheritance:
         own = self._own_target()
-        return Inheritance([tokens], [own] if own and own.has_classes else [])
+        return Inheritance([self._input()], [own] if own and own.has_classes else [])
 
-    def untrained(self) -> Preprocessing:
+    def settled(self, data: Preprocessing, job: Job) -> Preprocessing:
+        """With what the net is built from."""
+        if not (self.reads_tokens or data.inputs[0].has_pixels):
+            raise UserError(f"{self.location} reads pictures, which this data is not.", KEY)
+        return data.model_copy(update={"published": Published(config=self.config)})
+
+    def untrained(self, job: Job, source: str | None = None) -> tuple[Job, Preprocessing]:
         """For using it as it is."""
         family, target, published = self.family, self._own_target(), Published(config=self.config)
+        if is_encoder := target is None and not family.writes:
+            target = embedding_target(family.feature_count)
+            published = (
+                self._sentence_encoder() if self.reads_tokens else Published(config=self.config, pooling="first")
+            )
+        if not isinstance(family, TextFamily):
+            assert target is not None
+            return job, Preprocessing(inputs=[self._input()], targets=[target], published=published)
         length = min(family.context, MOST_UNTRAINED_TOKENS)
-        if target is None and not family.writes:
-            target = Values(name="embedding", outputs=tuple(map(str, range(family.hidden_size))))
-            published = self._sentence_encoder()
-            length = min(length, self._json("sentence_bert_config.json").get("max_seq_length") or length)
-        buckets = tuple(size for size in (16, 32, 64, 128, 256, 512, 1024) if size < length)
-        tokens = Tokens.of(self.vocabulary, length, limit=family.context, buckets=buckets, keeps_end=target is None)
-        return Preprocessing(inputs=[tokens], targets=[target or next_tokens(tokens)], published=published)
+        if is_encoder:
+            length = min(length, self.json("sentence_bert_config.json").get("max_seq_length") or length)
+        tokens = untrained_tokens(self.vocabulary, length, limit=family.context, keeps_end=target is None)
+        return job, Preprocessing(inputs=[tokens], targets=[target or next_tokens(tokens)], published=published)
 
     def _sentence_encoder(self) -> Published:
         """What sentence-transformers does after the encoder. For any other model, the mean over the tokens."""
-        modules = {str(one.get("type")).rpartition(".")[2]: one for one in self._json("modules.json", list)}
+        modules = {str(one.get("type")).rpartition(".")[2]: one for one in self.json("modules.json", list)}
         if others := modules.keys() - {"Transformer", "Pooling", "Normalize"}:
             raise UserError(f"{self.location} ends in a {min(others)} module, which singa does not have.", KEY)
         modes = ["mean"]
         if "Pooling" in modules:
-            settings = self._json(f"{Path(str(modules['Pooling'].get('path'))).name}/config.json", is_optional=False)
+            settings = self.json(f"{Path(str(modules['Pooling'].get('path'))).name}/config.json", is_optional=False)
             flags = (key.removeprefix("pooling_mode_") for key, is_on in settings.items() if "_mode_" in key and is_on)
             modes = [_POOLINGS.get(flag, "") for flag in flags] or [
                 _POOLING_WORDS.get(str(settings.get("pooling_mode")), "")
@@ -157,14 +193,16 @@ class PublishedModel:
 
     def shards(self) -> tuple[Path, ...]:
         """The small files are fetched first, so that a model whose weights are here is whole."""
-        _ = self.vocabulary
-        with suppress(UserError):  # Training can do without what sentence-transformers adds.
-            self.untrained()
+        self._input()
+        if self.reads_tokens and not self.family.writes:
+            with suppress(UserError):  # Training can do without what sentence-transformers adds.
+                self.json("sentence_bert_config.json")
+                self._sentence_encoder()
         with self._blaming():
             return hub.shards_of(self.location)
 
-    def read(self, ending: Ending) -> tuple[Weights, tuple[str, ...] | None]:
+    def read(self, data: Preprocessing) -> tuple[Weights, tuple[str, ...] | None]:
         """The tensors under our names, and the outputs of its own head."""
         published = read_shards(self.shards())
         own = self._own_target()
-        return self.family.imported(published, ending), own.outputs if own else None
+        return self.family.imported(published, ending_of(data)), own.outputs if own else None

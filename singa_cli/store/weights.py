@@ -44,7 +44,7 @@ class GivenWeights:
             if self._path.is_dir() or is_snapshot(self._path):
                 return self._of_run(source)
             if EXPORTED_KEY in (metadata := read_metadata(self._path)):
-                return _inheritance(Preprocessing.model_validate(json.loads(metadata[EXPORTED_KEY])))
+                return inheritance_of(Preprocessing.model_validate(json.loads(metadata[EXPORTED_KEY])))
         return _published(hub.normalization_in(self._path.parent))
 
     def _of_run(self, source: str) -> Inheritance:
@@ -55,7 +55,7 @@ class GivenWeights:
         has_same_source = False
         with suppress(UserError):  # Its job may need a plug-in.
             has_same_source = metadata.parse_job(path).data.source == source
-        return _inheritance(metadata.preprocessing, metadata.data.fingerprint, has_same_source)
+        return inheritance_of(metadata.preprocessing, metadata.data.fingerprint, has_same_source)
 
     def read(self, shapes: Mapping[str, Shape]) -> tuple[Weights, tuple[str, ...] | None]:
         """The tensors under our names, and the outputs that they were trained for if the file says."""
@@ -77,7 +77,7 @@ class GivenWeights:
         return tensors, None
 
 
-def _inheritance(data: Preprocessing, fingerprint: str = "", has_same_source: bool = False) -> Inheritance:
+def inheritance_of(data: Preprocessing, fingerprint: str = "", has_same_source: bool = False) -> Inheritance:
     return Inheritance(data.inputs, data.targets, EarlierSplit(data.split or ByContent(), fingerprint, has_same_source))
 
 

@@ -3,12 +3,14 @@
 import logging
 import math
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from singa.datasets.inputs import Picture
 from singa.datasets.pipeline.batches import TrainingBatches
 from singa.datasets.pipeline.dataset import Dataset, peek
+from singa.datasets.pipeline.split import Split
 from singa.datasets.pipeline.synthetic import RandomBatches
 from singa.datasets.preprocessing import Preprocessing
 from singa.engine.cluster.workers import ALONE, Workers
@@ -20,11 +22,12 @@ from singa.engine.text import format_bytes
 from singa.engine.trainer.feed import Feed
 from singa.engine.trainer.objectives import Supervised
 from singa.engine.trainer.predictor import Inference, InferencePlan
-from singa.engine.trainer.step import Stage, TrainingSetup, TrainingStep
+from singa.engine.trainer.step import FrozenStart, Stage, TrainingSetup, TrainingStep
 from singa.engine.trainer.trainer import plan_step
 from singa.engine.updater.schedules import Clock
 from singa_cli.job.spec import Job, SnapshotSpec
 from singa_cli.selfcheck.first_use import open_checked_device
+from singa_cli.training.features import Features, frozen_start
 from singa_cli.training.heads import heads_of
 
 logger = logging.getLogger(__name__)
@@ -46,6 +49,10 @@ class CompiledJob:
     step: TrainingStep
     plan: Plan[Stage]
     inference: InferencePlan
+    reported: Split | None = None
+    """As `inference` takes it."""
+    features: Features | None = None
+    """Set where the graphs start from those. They must be computed before the first step."""
 
     @property
     def setup(self) -> TrainingSetup:
@@ -92,7 +99,7 @@ def setup_of(job: Job, data: Preprocessing, batch_size: int) -> TrainingSetup:
         else job.net
     )
     if net.pretrained:
-        from singa_cli.store.published import model_of
+        from singa_cli.store.pretrained import model_of
 
         net = net.model_copy(update={"model": model_of(net.pretrained, data)})
     return TrainingSetup(net, data.inputs, heads, job.updater, job.seed, batch_size, job.cluster, objectives)
@@ -105,6 +112,13 @@ def check_before_download(job: Job) -> Preprocessing | None:
         return None
     require_validation(job, has_validation=job.data.validation not in ("auto", "none", 0))
     data, samples = facts
+    if job.net.pretrained:
+        from singa_cli.store.pretrained import pretrained_model
+
+        model = pretrained_model(job.net.pretrained)
+        channels = next((one.stored_shape[-1] for one in model.inheritance(job.data).inputs if one.has_pixels), None)
+        picture = Picture.plain((*data.inputs[0].stored_shape[:2], channels), job.data.augment) if channels else None
+        data = model.settled(data.model_copy(update={"inputs": [picture or data.inputs[0]]}), job)
     batch_size = _batch_size(job, samples)
     _build_step(job, data, batch_size, RandomBatches(data, batch_size * (job.updater.accumulate or 1)), "float32")
     return data
@@ -138,14 +152,26 @@ def require_validation(job: Job, has_validation: bool) -> None:
 
 
 def compile_job(job: Job, dataset: Dataset, device: Device, workers: Workers = ALONE) -> CompiledJob:
-    passes, batch_size = job.updater.accumulate or 1, _batch_size(job, len(dataset.train))
+    data = dataset.preprocessing
+    plain = setup_of(_without_choices(job), data, _batch_size(job, len(dataset.train)))
+    features = Features(plain, start, device) if (start := frozen_start(job, plain)) else None
+    compiled = compile_splits(job, features.dataset(dataset) if features else dataset, device, workers, start)
+    for flaw in job.updater.schedule_flaws(compiled.clock):
+        logger.warning("%s", flaw)
+    return replace(compiled, features=features)
+
+
+def compile_splits(
+    job: Job, dataset: Dataset, device: Device, workers: Workers, start: FrozenStart | None
+) -> CompiledJob:
+    """With a `start`, the splits hold its features."""
+    data, passes, batch_size = dataset.preprocessing, job.updater.accumulate or 1, _batch_size(job, len(dataset.train))
+    if start:
+        dataset = replace(dataset, preprocessing=data.model_copy(update={"inputs": [start.features, *data.inputs[1:]]}))
     whole, room = batch_size * passes, int(RESIDENT_SHARE * device.available_bytes() / workers.on_device)
     places = np.add.outer(np.arange(passes) * batch_size, own_places(batch_size, workers))
     feed = TrainingBatches(dataset, job.data, job.seed, whole, places.ravel(), room)
-    compiled = compile_feed(job, dataset.preprocessing, batch_size, feed, device, workers)
-    for flaw in job.updater.schedule_flaws(compiled.clock):
-        logger.warning("%s", flaw)
-    return compiled
+    return replace(compile_feed(job, data, batch_size, feed, device, workers, start), reported=dataset.reported)
 
 
 def own_places(batch_size: int, workers: Workers) -> range:
@@ -159,9 +185,15 @@ def own_places(batch_size: int, workers: Workers) -> range:
 
 
 def compile_feed(
-    job: Job, data: Preprocessing, batch_size: int, feed: Feed, device: Device, workers: Workers = ALONE
+    job: Job,
+    data: Preprocessing,
+    batch_size: int,
+    feed: Feed,
+    device: Device,
+    workers: Workers = ALONE,
+    start: FrozenStart | None = None,
 ) -> CompiledJob:
-    step = _build_step(job, data, batch_size, feed, device.activation_type, workers)
+    step = _build_step(job, data, batch_size, feed, device.activation_type, workers, start)
     with workers.loading():
         share = math.ceil(batch_size / workers.size)
         inference = InferencePlan(
@@ -170,17 +202,26 @@ def compile_feed(
         return CompiledJob(job, data, device, feed, step.updater.clock, step, plan_step(step, device), inference)
 
 
+def _without_choices(job: Job) -> Job:
+    return job.model_copy(update={"loss": None, "metrics": None, "snapshot": SnapshotSpec()})
+
+
 def _build_step(
-    job: Job, data: Preprocessing, batch_size: int, feed: Feed, dtype: DataType, workers: Workers = ALONE
+    job: Job,
+    data: Preprocessing,
+    batch_size: int,
+    feed: Feed,
+    dtype: DataType,
+    workers: Workers = ALONE,
+    start: FrozenStart | None = None,
 ) -> TrainingStep:
     clock = Clock(feed.steps_per_epoch, job.train.total_steps(feed.steps_per_epoch))
-    checks, plain = Checks(), job.model_copy(update={"loss": None, "metrics": None, "snapshot": SnapshotSpec()})
     # The net and the updater are checked even when the loss or the metrics are wrong.
-    setup = setup_of(plain, data, batch_size)
+    checks, setup = Checks(), setup_of(_without_choices(job), data, batch_size)
     with checks.one():
         setup = setup_of(job, data, batch_size)
     with checks.one():
-        step = TrainingStep(setup, feed, clock, dtype, workers)
+        step = TrainingStep(setup.after(start), feed, clock, dtype, workers)
     checks.raise_any()
     return step
 
@@ -193,7 +234,8 @@ def require_memory(compiled: CompiledJob) -> None:
         return
     advice, batch_size = "Even the smallest batch does not fit. Use a smaller net.", compiled.setup.batch_size
     while (batch_size := batch_size // 2) >= 2 * workers.size:
-        if compile_feed(job, compiled.data, batch_size, compiled.feed, device, workers).memory_bytes <= available:
+        smaller = compile_feed(job, compiled.data, batch_size, compiled.feed, device, workers, compiled.setup.start)
+        if smaller.memory_bytes <= available:
             advice = f"A batch size of {batch_size} fits; updater.accumulate can make up for it."
             break
     raise UserError(

@@ -1,6 +1,7 @@
 """A split's figures as they are told: with their intervals, and beside the trivial answer's."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -9,6 +10,7 @@ from singa.datasets.pipeline.split import Split
 from singa.engine.nn.intervals import Interval, Sampling
 from singa.engine.trainer.evaluation import Evaluation
 from singa.engine.trainer.heads import LOSS
+from singa_cli.store.folder import RunFolder
 from singa_cli.training.findings import JudgedTarget
 
 
@@ -47,3 +49,11 @@ def figures_of(
         intervals=intervals,
         baseline=baseline,
     )
+
+
+def stored_figures(folder: RunFolder, step: int) -> Figures | None:
+    """The test split's, if they are of that step's snapshot."""
+    with suppress(OSError, ValueError):
+        if (stored := Figures.model_validate_json(folder.test.read_bytes())).step == step:
+            return stored
+    return None

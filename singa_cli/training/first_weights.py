@@ -18,7 +18,7 @@ from singa.engine.nn.parameters import Parameter
 from singa.engine.text import listing
 from singa_cli.job.spec import Job
 from singa_cli.store.metadata import outputs_of
-from singa_cli.store.published import PublishedModel, ending_of
+from singa_cli.store.pretrained import pretrained_model
 from singa_cli.store.weights import GivenWeights
 
 logger = logging.getLogger(__name__)
@@ -66,7 +66,7 @@ def given_weights(job: Job, data: Preprocessing, net: Net) -> Weights:
         if job.net.weights:
             tensors, outputs = GivenWeights(location).read({one.name: one.shape for one in net.parameters})
         else:
-            tensors, outputs = PublishedModel(location).read(ending_of(data))
+            tensors, outputs = pretrained_model(location).read(data)
         return _match(location, tensors, net, outputs in (None, outputs_of(data)), is_published=not job.net.weights)
     except UserError as error:
         for each in error.errors:
@@ -110,7 +110,7 @@ def _match(location: str, tensors: Weights, net: Net, same_outputs: bool, is_pub
             "The classes differ from those of %s, so %s start afresh.", location, listing([p.name for p in heads])
         )
         offered = {name: array for name, array in offered.items() if name not in {one.name for one in heads}}
-    new = ("pooler.", "head.", "joined.") if is_published else ()
+    new = ("pooler.", "joined.", *(one.name for layer in net.last_layers for one in layer)) if is_published else ()
     expected = [one for one in parameters if not (one in heads or Lora.owns(one.name) or one.name.startswith(new))]
 
     mistakes = [problem for parameter in parameters if (problem := _problem(parameter, offered.get(parameter.name)))]
@@ -121,7 +121,7 @@ def _match(location: str, tensors: Weights, net: Net, same_outputs: bool, is_pub
         if is_published:
             raise UserError(f"{location} lacks the tensors for {listing(missing)}, which its config.json implies.")
         logger.warning("%s lacks %s, which start from their initializers.", location, listing(missing))
-    if unused := sorted(offered.keys() - {parameter.name for parameter in parameters}):
+    if not is_published and (unused := sorted(offered.keys() - {parameter.name for parameter in parameters})):
         logger.warning("The net has no place for %s of %s.", listing(unused), location)
     return {name: np.asarray(array, np.float32, order="C") for name, array in offered.items()}
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from singa.datasets.pipeline.dataset import Dataset, open_dataset
-from singa.datasets.preprocessing import Preprocessing, Published
+from singa.datasets.preprocessing import Preprocessing
 from singa.datasets.sources.builtin import Progress
 from singa.datasets.targets import Target
 from singa.engine.devices.base import Device
@@ -17,7 +17,7 @@ from singa.engine.trainer.evaluation import evaluate, evaluate_answer
 from singa.engine.trainer.predictor import Inference, InferencePlan, Predictor
 from singa.engine.trainer.spec import EvaluationSpec
 from singa_cli.job.spec import Job
-from singa_cli.store.published import PublishedModel
+from singa_cli.store.pretrained import pretrained_model
 from singa_cli.store.weights import GivenWeights
 from singa_cli.training.compiled_job import require_validation, setup_of
 from singa_cli.training.first_weights import unwrapped
@@ -33,16 +33,17 @@ def open_job_data(
     """Bare weights are tried on `device`, if there is one."""
     weights = GivenWeights(job.net.weights) if job.net.weights and not known else None
     earlier = weights.inheritance(job.data.source) if weights else None
-    model = PublishedModel(job.net.pretrained) if job.net.pretrained and not known else None
+    model = pretrained_model(job.net.pretrained) if job.net.pretrained and not known else None
     if model and not (earlier and earlier.inputs):
-        earlier = model.inheritance()
-    dataset = open_dataset(job.data, known, progress, earlier, net_reads_tokens=job.net.reads_tokens)
+        earlier = model.inheritance(job.data)
+    reads_tokens = model.reads_tokens if model else job.net.reads_tokens
+    dataset = open_dataset(job.data, known, progress, earlier, reads_tokens)
     require_validation(job, has_validation=dataset.validation is not None)
     if known:
         return dataset
     data = for_last_layer(job, dataset.preprocessing, earlier.targets if earlier else ())
     if model:
-        data = data.model_copy(update={"published": Published(config=model.config)})
+        data = model.settled(data, job)
     if weights and not (earlier and earlier.inputs) and job.data.normalize == "auto" and not data.tokens:
         data = _for_bare_weights(job, weights, replace(dataset, preprocessing=data), device)
     if weights and earlier is None and data.split and len(dataset.splits) > 1:

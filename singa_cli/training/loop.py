@@ -6,7 +6,6 @@ import time
 from contextlib import closing
 from dataclasses import replace
 
-from singa.datasets.pipeline.dataset import Dataset
 from singa.engine.arrays import Weights
 from singa.engine.formats.snapshot import Snapshot
 from singa.engine.trainer.evaluation import Evaluation, evaluate
@@ -27,11 +26,12 @@ logger = logging.getLogger(__name__)
 class TrainingLoop:
     """It advances `metadata`, which describes the device's state at every save. Every worker runs it, in step."""
 
-    def __init__(
-        self, compiled: CompiledJob, dataset: Dataset, metadata: RunMetadata, tensors: Weights, started: float
-    ) -> None:
+    def __init__(self, compiled: CompiledJob, metadata: RunMetadata, tensors: Weights, started: float) -> None:
         self._compiled, self._job, self.metadata = compiled, compiled.job, metadata
-        self._split, self._workers = dataset.reported, compiled.workers
+        assert compiled.reported is not None
+        self._split, self._workers = compiled.reported, compiled.workers
+        if compiled.features:
+            compiled.features.compute(tensors, compiled.workers)
         self._trainer = Trainer(compiled.step, compiled.plan, compiled.feed, tensors)
         with self._workers.loading():
             self._predictor = Predictor(compiled.inference, lender=self._trainer.executable)

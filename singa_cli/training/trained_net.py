@@ -1,35 +1,39 @@
 """A trained net, opened from its snapshot alone."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from singa.datasets.pipeline.dataset import open_dataset, open_for_evaluation
+from singa.datasets.pipeline.dataset import Dataset, open_dataset, open_for_evaluation
 from singa.datasets.pipeline.split import Split
+from singa.datasets.preprocessing import Preprocessing
 from singa.datasets.sources.builtin import Progress
 from singa.datasets.spec import DataSpec
-from singa.engine.arrays import Weights
+from singa.engine.arrays import Array, Weights
 from singa.engine.devices.base import Device
 from singa.engine.errors import UserError
 from singa.engine.graph.core import Value
 from singa.engine.nn.ends import Batch
 from singa.engine.nn.net import Net, NetSpec
 from singa.engine.nn.parameters import Parameter
+from singa.engine.progress import tracked
 from singa.engine.trainer.evaluation import Evaluation, evaluate, evaluate_answer
 from singa.engine.trainer.predictor import Inference, InferencePlan, Predictor
-from singa.engine.trainer.step import TrainingSetup
+from singa.engine.trainer.step import FrozenStart, TrainingSetup
 from singa_cli.job import plugins
 from singa_cli.job.spec import Job
 from singa_cli.store.folder import RunFolder, open_snapshot
 from singa_cli.store.locations import paths_in
 from singa_cli.store.metadata import DataMetadata, RunMetadata, RunState
-from singa_cli.store.published import PublishedModel, ending_of, is_published
+from singa_cli.store.pretrained import is_pretrained, pretrained_model
 from singa_cli.store.weights import weights_of
 from singa_cli.training.compiled_job import device_for, setup_of
+from singa_cli.training.features import Features, frozen_start
+from singa_cli.training.job_data import open_job_data
 
 _NO_SOURCE = "none"
-_TOKENS_A_BATCH = 4096
+_TOKENS_A_BATCH, _SAMPLES_A_BATCH = 4096, 16
 
 
 @dataclass(frozen=True)
@@ -41,28 +45,30 @@ class TrainedNet:
     """Those that are evaluated, without the state that only training needs."""
 
     @classmethod
-    def open(cls, snapshot_or_run: Path) -> "TrainedNet":
-        if is_published(snapshot_or_run) and not RunFolder(snapshot_or_run).snapshots():
-            return cls._published(snapshot_or_run)
+    def open(cls, snapshot_or_run: Path, source: str | None = None, has_labels: bool = True) -> "TrainedNet":
+        """`source` is what it will be used on. A model that does not name its classes takes them from there."""
+        if is_pretrained(snapshot_or_run) and not RunFolder(snapshot_or_run).snapshots():
+            return cls._pretrained(snapshot_or_run, source, has_labels)
         path, snapshot = open_snapshot(snapshot_or_run)
         metadata = RunMetadata.read(snapshot.facts, path)
         return cls(path, metadata.parse_job(path), metadata, weights_of(snapshot))
 
     @classmethod
-    def _published(cls, path: Path) -> "TrainedNet":
+    def _pretrained(cls, path: Path, source: str | None, has_labels: bool) -> "TrainedNet":
         """A model that no run of ours has trained."""
-        model = PublishedModel(str(path))
+        model, spec = pretrained_model(str(path)), DataSpec(source=_NO_SOURCE, validation="none", test="none")
+        job = Job(data=spec, net=NetSpec.model_construct(model=model.location))
         try:
-            data = model.untrained()
-            weights = model.read(ending_of(data))[0]
+            fitted = _on_source(job, source) if source and has_labels and model.is_anonymous else None
+            job, data = fitted or model.untrained(job, source)
+            weights = model.read(data)[0]
         except UserError as error:
             raise UserError(str(error)) from error
-        job = Job(data=DataSpec(source=_NO_SOURCE), net=NetSpec.model_construct(model=model.location))
         metadata = RunMetadata(
             job={},
             preprocessing=data,
             data=DataMetadata(source=_NO_SOURCE, fingerprint="", splits={}),
-            batch_size=max(1, _TOKENS_A_BATCH // data.inputs[0].sample_shape[0]),
+            batch_size=max(1, _TOKENS_A_BATCH // data.tokens.length) if data.tokens else _SAMPLES_A_BATCH,
             step=0,
             standing=RunState(),
             environment={},
@@ -109,12 +115,13 @@ class TrainedNet:
         most_samples: int | None = None,
         targets: Batch | None = None,
         wanted: Callable[[Net], list[Value]] = lambda net: net.outputs,
+        start: FrozenStart | None = None,
     ) -> Predictor:
         device = self.device(device_name)
         workers = self.metadata.environment.get("workers", "1")
         share = math.ceil(self.metadata.batch_size / (max(1, int(workers)) if workers.isdecimal() else 1))
         batch_size = min(share, most_samples or share)
-        inference = Inference(self.setup, self.job.evaluation, batch_size, device.activation_type, wanted)
+        inference = Inference(self.setup.after(start), self.job.evaluation, batch_size, device.activation_type, wanted)
         require_weights(self.path, self.weights, inference.net.parameters)
         predictor = Predictor(InferencePlan(inference, device, targets))
         predictor.load(self.weights)
@@ -127,8 +134,17 @@ class TrainedNet:
             raise UserError(f"{self.path} has no head, so it has no answers to measure. Train it first.")
         if source is not None:
             return open_for_evaluation(source, data, known, progress)
+        dataset = self.dataset(progress)
+        splits = dataset.splits
+        if name is not None and name not in splits:
+            raise UserError(f"This run has no {name} split. It has: {', '.join(splits)}.")
+        return splits[name] if name else dataset.reported
+
+    def dataset(self, progress: Progress | None) -> Dataset:
+        """The run's own."""
+        data, known = self.job.data, self.metadata.preprocessing
         if self.is_untrained:
-            raise UserError(f"{self.path} comes without data. Name some with --data.")
+            raise UserError(f"{self.path} comes without data. Train it on some, or for `eval` name some with --data.")
         try:
             dataset = open_dataset(data, known, progress)
         except UserError as error:
@@ -140,17 +156,32 @@ class TrainedNet:
                 f"{data.source} has changed since this snapshot was saved, so the samples that were held out cannot be "
                 "told any more. Restore it, or give --data a file of samples that the net has not seen."
             )
-        splits = dataset.splits
-        if name is not None and name not in splits:
-            raise UserError(f"This run has no {name} split. It has: {', '.join(splits)}.")
-        return splits[name] if name else dataset.reported
+        return dataset
+
+    def past_frozen_layers(self, split: Split, device_name: str | None) -> tuple[FrozenStart | None, Split]:
+        """The split with its cached features, for a net that has such."""
+        setup = self.setup
+        if not (start := frozen_start(self.job, setup)):
+            return None, split
+        features = Features(setup, start, self.device(device_name))
+        split = features.split(split)
+        features.compute(self.weights)
+        return start, split
+
+    def outputs(self, split: Split, device_name: str | None) -> Iterator[list[Array]]:
+        """Of each batch in turn, by target."""
+        start, split = self.past_frozen_layers(split, device_name)
+        predictor = self.predictor(device_name, len(split), start=start)
+        return map(predictor.outputs, split.batches(predictor.batch_size))
 
     def evaluate(
         self, split: Split, device_name: str | None = None, done: Evaluation | None = None
     ) -> tuple[Evaluation, dict[str, float]]:
         """The net's evaluation, unless that is `done`, and the trivial answer's figures."""
-        predictor, rows = self.predictor(device_name, targets=split.targets), range(len(split))
-        done = done or evaluate(predictor, split.batches(predictor.batch_size), split.targets, rows)
+        start, split = (None, split) if done else self.past_frozen_layers(split, device_name)
+        predictor, rows = self.predictor(device_name, targets=split.targets, start=start), range(len(split))
+        batches = tracked(split.batches(predictor.batch_size), "Evaluating", len(split), lambda _: predictor.batch_size)
+        done = done or evaluate(predictor, batches, split.targets, rows)
         # Snapshot format 1 did not keep the training samples' average.
         targets = [
             one if one.usual else one.with_usual(split.targets[one.name]) for one in self.metadata.preprocessing.targets
@@ -158,6 +189,13 @@ class TrainedNet:
         if own := targets[0].baseline(split.targets[targets[0].name]):
             return done, {label: own[label] for label in done.metrics if label in own}
         return done, evaluate_answer(predictor, [target.trivial_outputs() for target in targets], split.targets).metrics
+
+
+def _on_source(job: Job, source: str) -> tuple[Job, Preprocessing] | None:
+    """`None` if the net's outputs are not as many as the source's classes."""
+    job = job.model_copy(update={"data": job.data.model_copy(update={"source": source})})
+    data = open_job_data(job, None, None).preprocessing
+    return None if data.published and data.published.has_new_head else (job, data.model_copy(update={"split": None}))
 
 
 def require_weights(path: Path, weights: Weights, parameters: Sequence[Parameter]) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from singa.datasets.targets.base import Given
 from singa.engine.nn.metrics import is_share
 from singa.engine.text import counted, number_text
 
@@ -46,3 +47,11 @@ def figure_rows(
         ]
         for label in sorted(metrics, key=lambda label: label.rpartition("/")[2] == "loss")
     ]
+
+
+def given_text(given: Given) -> str:
+    if isinstance(given, dict):
+        return "  ".join(f"{name} {number_text(number, 7)}" for name, number in given.items())
+    if isinstance(given, list):
+        return ", ".join(given) or "(no label)"
+    return given if isinstance(given, str) else number_text(given or 0, 7)

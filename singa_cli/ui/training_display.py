@@ -46,7 +46,7 @@ class TrainingDisplay:
             f"for {counted(event.clock.total_steps, 'step')}.\n"
             f"Device {event.device}, {event.precision}. Run folder {event.folder}."
         )
-        if terminal.is_watched():
+        if terminal.is_watched() and self._bar is None:
             self._bar = _Bar()
 
     def _progress(self, event: Progressed) -> None:

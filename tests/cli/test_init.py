@@ -13,7 +13,7 @@ from support.shared import shared_path
 
 @pytest.fixture(autouse=True)
 def no_download(monkeypatch):
-    monkeypatch.setattr("singa_cli.store.hub.fetch_pretrained", lambda name: None)
+    monkeypatch.setattr("singa_cli.store.published.PublishedModel.shards", lambda model: ())
 
 
 def write_photos(root="pets", size=(48, 40), counts=(10, 10)):
@@ -35,18 +35,28 @@ def test_photos_get_a_pretrained_net(singa, capsys):
     for words in ("20 photos, in 2 classes: 'cat', 'dog'", "pretrained", "singa train pets.yaml"):
         assert words in said
     job = load_job("pets.yaml").job
-    assert (job.net.weights, job.data.image_size, job.data.fit) == ("hf:timm/resnet18.a1_in1k", 224, "crop")
-    assert "layer3" in job.net.freeze
+    assert (job.net.model, job.data.image_size, job.data.fit) == ("hf:facebook/dinov2-small", 224, "crop")
+    assert "transformer" in job.net.freeze and not job.data.augment and "For less time" in said
+
+
+def test_many_photos_get_a_smaller_size_on_a_cpu_and_are_tuned_whole_on_a_gpu(singa, monkeypatch):
+    write_photos(size=(400, 300))
+    monkeypatch.setattr("singa_cli.actions.init.photos._FULL_SIZE_PHOTOS", 10)
+    monkeypatch.setattr("singa_cli.actions.init.photos._ENOUGH_TO_TUNE", 10)
+    for has_gpu, side in ((False, 154), (True, 224)):
+        monkeypatch.setattr("singa_cli.actions.init.photos._has_gpu", lambda has_gpu=has_gpu: has_gpu)
+        job = load_job(singa("init", "pets", "--output", f"{side}.yaml")["job"]).job
+        assert (job.data.image_size, not job.net.freeze, bool(job.updater.layer_decay)) == (side, has_gpu, has_gpu)
 
 
 def test_without_weights_photos_get_a_net_that_learns_from_scratch(singa, monkeypatch):
     def offline(name):
         raise RunError("There is no network.\nTry later.")
 
-    monkeypatch.setattr("singa_cli.store.hub.fetch_pretrained", offline)
+    monkeypatch.setattr("singa_cli.store.published.PublishedModel.shards", offline)
     write_photos(size=(16, 16))
     assert any("no pretrained weights" in note and "no network" in note for note in singa("init", "pets")["notes"])
-    assert load_job("pets.yaml").job.net.weights is None
+    assert load_job("pets.yaml").job.net.pretrained is None
     assert singa("train", "pets.yaml", "train.epochs=6")["metrics"]["accuracy"] == 1
 
 

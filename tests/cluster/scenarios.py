@@ -7,7 +7,8 @@ from cluster import mock_nccl
 from gpu import mock_cuda
 
 from singa.engine.errors import SingaError
-from singa_cli.actions.benchmark import choose_subject, run_benchmark
+from singa_cli.actions.benchmark.subjects import choose_subject
+from singa_cli.actions.benchmark.training import run_benchmark
 from singa_cli.actions.train import train
 from singa_cli.job.loader import load_job
 

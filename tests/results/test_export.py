@@ -89,7 +89,7 @@ def assert_exports(layers, shape=SHAPE[1:], **evaluation):
         each.name: random.uniform(0.5 if each.name.endswith("_var") else -1, 1, each.shape).astype(np.float32)
         for each in batched.net.parameters
     }
-    model = onnx_model(batched.setup, EvaluationSpec(**evaluation), weights, "0")
+    model = onnx_model(batched.setup, EvaluationSpec(**evaluation), weights, "0", {})
     onnx.checker.check_model(model, full_check=True)
     samples, predictor = (
         random.normal(0, 2, (3, *shape)).astype(np.float32),
@@ -133,7 +133,7 @@ def test_every_function_of_a_formula():
         size = abs(x) + 1
         smooth = maths.sqrt(size) + maths.log(size) + maths.log1p(size) + maths.erf(x) + maths.sigmoid(x) / size
         steps = maths.sign(x) + maths.where(maths.maximum(x, 0), maths.minimum(x, 1), maths.maximum(x, -1))
-        smooth += maths.sin(x) * maths.cos(x) + size**0.3 + maths.equal(steps, 0)
+        smooth += maths.sin(x) * maths.cos(x) + size**0.3 + maths.equal(steps, 0) + maths.floor(x) * maths.atan(x)
         return smooth - steps * maths.tanh(x) + maths.exp(-size) + maths.expm1(-size)
 
     used = {term.function for term in maths.in_order([formula(maths.operand(0))])}
@@ -215,7 +215,7 @@ def test_every_model_agrees_with_the_predictor(name):
     expected = data.targets[0].scores(outputs * factor)
     assert np.abs(expected[0] - expected[1]).max() > 1e-4
     found = run_model(
-        onnx_model(inference.setup, EvaluationSpec(), weights, "0"), np.moveaxis(pictures, -1, 1), optimizes=False
+        onnx_model(inference.setup, EvaluationSpec(), weights, "0", {}), np.moveaxis(pictures, -1, 1), optimizes=False
     )
     np.testing.assert_allclose(found, expected, atol=1e-5)
 

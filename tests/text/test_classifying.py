@@ -185,7 +185,7 @@ def test_words_of_scripts_with_marks_or_without_spaces():
         ("data.augment=[mixup]", "cannot be augmented"),
         ("data.tokenizer=lost.json", "Could not read"),
         ("data.tokenizer=wordz", "Did you mean 'words'"),
-        ("net.lora.rank=2", "no `attention` or `transformer`"),
+        ("net.lora.rank=2", "no `conv`, `attention` or `transformer`"),
         ("data.inputs={review: tokens}", "the role `text`"),
     ],
 )

@@ -1,7 +1,6 @@
 """Published models against `transformers`: tiny ones of each family that are made here, and real ones."""
 
 import json
-import os
 import shutil
 from pathlib import Path
 
@@ -11,6 +10,7 @@ import yaml
 
 from singa_cli.store import hub
 from support.compare import assert_close
+from support.peers import needs_hub, peer
 from support.text import reviews, write_reviews
 from support.training import last_tensors
 
@@ -23,13 +23,11 @@ FAMILIES = {
     "llama": {"intermediate_size": 24, "num_key_value_heads": 2, "head_dim": 6, "eos_token_id": 0, "pad_token_id": 0},
 }
 TEXTS = ["it was good", "the plot and the cast and the film was very very dull and poor", "Zoë 🙂"]
-real = pytest.mark.skipif(os.environ.get("SINGA_TEST_HUB") != "1", reason="SINGA_TEST_HUB is not 1")
 
 
 @pytest.fixture
 def transformers():
-    pytest.importorskip("torch")
-    return pytest.importorskip("transformers")
+    return peer("transformers")
 
 
 def publish(transformers, family, kind, **settings):
@@ -162,7 +160,7 @@ def test_an_unknown_architecture_is_refused_from_its_config_alone(singa, monkeyp
     assert set(asked) == {"config.json"}
 
 
-@real
+@needs_hub
 @pytest.mark.pretrained
 def test_minilm_gives_the_embeddings_of_sentence_transformers(singa, transformers):
     name = "sentence-transformers/all-MiniLM-L6-v2"
@@ -173,7 +171,7 @@ def test_minilm_gives_the_embeddings_of_sentence_transformers(singa, transformer
     assert np.abs(np.load("ours.npy") - sums / np.linalg.norm(sums, axis=1, keepdims=True)).max() < 1e-5
 
 
-@real
+@needs_hub
 @pytest.mark.pretrained
 @pytest.mark.parametrize("name", ["distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"])
 def test_a_real_model_writes_the_same_greedy_text(singa, transformers, name):

@@ -50,13 +50,15 @@ def decode(path: str, rule: ResizeRule, region: Region | None = None) -> Image.I
         width, height = photo.size[:: -1 if orientation in _SIDEWAYS else 1]
         box, size = (region(width, height), rule.size) if region else rule.place(width, height)
         spare = min((box[2] - box[0]) / size[0], (box[3] - box[1]) / size[1])
-        factor = _draft(photo, spare / _DRAFT_MARGIN)
+        exact = None if region else rule.published_steps(width, height)
+        factor = 1 if exact else _draft(photo, spare / _DRAFT_MARGIN)
         picture = _opaque(photo, rule).convert("L") if rule.channels == 1 else _opaque(photo, rule)
         if orientation in _TURNS:
             picture = picture.transpose(_TURNS[orientation])
         left, top, right, bottom = (edge / factor for edge in box)
         inside = (max(left, 0), max(top, 0), min(right, picture.width), min(bottom, picture.height))
-        picture = picture.resize(size, Image.Resampling.BILINEAR, inside)
+        method = Image.Resampling[rule.resample.upper()]
+        picture = picture.resize(exact[0], method).crop(exact[1]) if exact else picture.resize(size, method, inside)
     return _framed(picture if rule.channels == 1 or picture.mode == "RGB" else picture.convert("RGB"), rule.size)
 
 

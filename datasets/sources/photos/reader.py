@@ -144,9 +144,11 @@ def _rule_of_job(request: Request, place: int, paths: PathIndex) -> ResizeRule:
             f"{format_bytes(available)} are free. Lower data.image_size or data.batch_size.",
             ("data", "image_size"),
         )
-    fit, channels = spec.fit or (earlier.fit if earlier else "crop"), earlier.channels if earlier else 3
-    levels = earlier.levels if earlier and earlier.levels else _used_levels(paths)
-    return ResizeRule(height=height, width=width, fit=fit, channels=channels, levels=levels)
+    rule = earlier or ResizeRule(height=height, width=width)
+    framing = {"fit": spec.fit, "kept": 1} if spec.fit else {}
+    return rule.model_copy(
+        update={"height": height, "width": width, "levels": rule.levels or _used_levels(paths)} | framing
+    )
 
 
 def _used_levels(paths: PathIndex) -> tuple[float, float] | None:

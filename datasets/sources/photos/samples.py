@@ -56,7 +56,7 @@ class PhotoSamples(Samples):
         if index < len(self._cache):
             self.read(index)
         else:
-            decode(self.paths[index], self.rule.model_copy(update={"height": 8, "width": 8}))
+            decode(self.paths[index], self.rule.model_copy(update={"height": 8, "width": 8, "publisher": None}))
 
     def load(self, index: int) -> Array:
         try:

@@ -8,7 +8,7 @@ from singa.engine.errors import UserError
 from singa.engine.text import counted, every
 from singa_cli.actions.init.draft import Draft
 from singa_cli.actions.init.nets import use_convolutions, use_dense_layers
-from singa_cli.actions.init.photos import use_photos
+from singa_cli.actions.init.photos import use_chosen_model, use_photos
 from singa_cli.actions.init.text import use_language_model, use_text_encoder
 
 __all__ = ["Draft", "draft_for"]
@@ -41,8 +41,9 @@ def draft_for(spec: DataSpec, model: str | None = None) -> Draft:
             draft.set("task", survey.targets[0].task)
         use_text_encoder(draft, survey.texts, model)
         return draft
-    if model:
-        raise UserError(f"--model is for text, and {spec.source} holds none. Set net.model in the job instead.")
+    has_pictures = survey.photo_sizes is not None or len(survey.shape or ()) == 3
+    if model and not has_pictures:
+        raise UserError(f"--model is for text and pictures, and {spec.source} holds none. Set net.model instead.")
     if survey.columns:
         names = every(survey.columns)
         draft.notes.append(f"It learns from {counted(len(survey.columns), 'column')}: {names}.")
@@ -53,7 +54,9 @@ def draft_for(spec: DataSpec, model: str | None = None) -> Draft:
     if survey.validation_samples:
         draft.notes.append(f"The source's own {survey.validation_samples:,} validation {survey.noun}s are used.")
     if survey.photo_sizes is not None:
-        use_photos(draft, survey.photo_sizes)
+        use_photos(draft, survey.photo_sizes, model)
+    elif model:
+        use_chosen_model(draft, model)
     elif survey.shape is not None and len(survey.shape) == 3:
         use_convolutions(draft, survey.shape)
     else:

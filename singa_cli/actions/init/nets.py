@@ -3,36 +3,6 @@
 from singa.engine.arrays import Shape
 from singa_cli.actions.init.draft import Draft, clamp
 
-WEIGHTS = "hf:timm/resnet18.a1_in1k"
-
-
-def use_pretrained(draft: Draft) -> None:
-    draft.set_batch_size(16 if draft.samples < 5_000 else 64)
-    draft.data.append("augment: [flip]  # remove it if left and right matter, as in text")
-    epochs = clamp(2250 / draft.samples, 4, 20)
-    draft.notes.append(
-        f"The net is a ResNet-18 pretrained on ImageNet. Its last stage and a new head train for {epochs} epochs."
-    )
-    draft.blocks.insert(
-        0,
-        f"""
-net:
-  model: resnet18
-  weights: {WEIGHTS}
-  freeze: [conv1, bn1, layer1, layer2, layer3]  # with thousands of photos, freeze less
-
-updater:
-  type: adamw
-  learning_rate: 3e-3
-  schedule: {{type: cosine, warmup_epochs: 0.5}}
-  groups:
-    - {{match: [fc], learning_rate_multiplier: 10}}  # the new head has the most to learn
-
-train:
-  epochs: {epochs}
-""",
-    )
-
 
 def use_convolutions(draft: Draft, shape: Shape) -> None:
     """`shape` is (H, W, C)."""

@@ -1,0 +1,1 @@
+"""Timing training steps and forward passes, whole and op by op, on random data."""
