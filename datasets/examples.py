@@ -6,6 +6,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 from typing import Literal, Self
 
 import numpy as np
@@ -14,10 +15,11 @@ from singa.datasets.keys import combined, keys_of_numbers, keys_of_texts, scramb
 from singa.datasets.resize_rule import ResizeRule
 from singa.datasets.samples import Samples
 from singa.datasets.tables.cells import Cells
+from singa.datasets.tables.columns import Column
 from singa.datasets.tables.roles import CATEGORY, DATE, USABLE, Role, category
-from singa.datasets.tables.sheet import Column
-from singa.datasets.tables.sheet import digest as digest_of_cells
+from singa.datasets.tables.sheet import format_1_digest
 from singa.datasets.tables.text import folded
+from singa.datasets.tables.timeline import Timeline
 from singa.engine.arrays import Array, Shape
 from singa.engine.nn.ends import Task
 
@@ -71,16 +73,20 @@ class CellColumns(InputColumn):
     are_chosen: bool = False
     """The job has named each column and its role."""
     name: str = "columns"
+    is_for_format_1: bool = False
 
     def digest(self) -> str:
-        return digest_of_cells(self.cells.sheet.columns)
+        return format_1_digest(self.cells.sheet.columns) if self.is_for_format_1 else self.cells.digest()
 
     @property
     def usable(self) -> dict[str, Role]:
         return {name: role for name, role in self.roles.items() if role in USABLE}
 
     def keys(self) -> Array:
-        return combined(np.zeros(len(self.cells.sheet), np.uint64), *self._column_keys())
+        known, columns = self.cells.keys, tuple(self.usable.items())
+        if columns not in known:
+            known[columns] = reduce(combined, self._column_keys(), np.zeros(len(self.cells.sheet), np.uint64))
+        return known[columns]
 
     def variety(self) -> float:
         return math.prod(len(np.unique(keys)) for keys in self._column_keys())
@@ -90,6 +96,30 @@ class CellColumns(InputColumn):
 
     def take(self, rows: Array) -> Self:
         return replace(self, cells=self.cells.take(rows))
+
+
+@dataclass(frozen=True, eq=False)
+class WindowColumn(InputColumn):
+    """For each sample, the latest steps of a series."""
+
+    table: CellColumns
+    """A row for each step that was observed, by series and then by time."""
+    target: str
+    positions: Array
+    """Of those rows, in steps. They rise, and leap from one series to the next."""
+    ends: Array
+    """The row of each sample's last step."""
+    length: int
+    season: int | None
+    timeline: Timeline
+    row_keys: Array
+    name: str = "window"
+
+    def digest(self) -> str:
+        return self.table.digest()
+
+    def keys(self) -> Array:
+        return np.asarray(self.row_keys[self.ends])
 
 
 class TokenColumn(InputColumn):
@@ -171,13 +201,19 @@ class Examples:
     inputs: Sequence[InputColumn]
     targets: Sequence[TargetColumn]
     """None for samples without labels."""
-    digest: str
-    """Of the first input and the targets."""
+    checksum: str | Callable[[], str]
+    """Of the first input and the targets; or how to get it, where that takes long."""
     cells: Cells | None = None
     """A table's or a list's own, by which the samples can be split."""
+    times: Array | None = None
+    """(n, 2) for a forecast: of the first and the last step that each sample predicts."""
 
     def __len__(self) -> int:
         return self.count
+
+    @cached_property
+    def digest(self) -> str:
+        return self.checksum if isinstance(self.checksum, str) else self.checksum()
 
 
 def cell_keys(cells: Cells, column: Column, role: Role) -> Array:

@@ -7,20 +7,26 @@ import numpy as np
 
 from singa.engine.arrays import Array
 
-_BLOCK_WORDS = 2**19
+_BLOCK_WORDS, _IN_CACHE = 2**19, 2**14
 
 
 def scrambled(keys: Array, salt: int = 0) -> Array:
     """SplitMix64's step."""
-    mixed = keys.astype(np.uint64) + np.uint64((salt + 1) * 0x9E3779B97F4A7C15 % 2**64)
-    mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return np.asarray(mixed ^ (mixed >> np.uint64(31)))
+    mixed = keys.astype(np.uint64)
+    for start in range(0, len(mixed), _IN_CACHE):
+        block = mixed[start : start + _IN_CACHE]
+        block += np.uint64((salt + 1) * 0x9E3779B97F4A7C15 % 2**64)
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+            block ^= block >> np.uint64(shift)
+            block *= np.uint64(factor)
+        block ^= block >> np.uint64(31)
+    return mixed
 
 
 def combined(first: Array, *others: Array) -> Array:
     for other in others:
-        first = scrambled(first) ^ scrambled(other, 1)
+        first = scrambled(first)
+        first ^= scrambled(other, 1)
     return first
 
 
@@ -34,7 +40,9 @@ def keys_of_texts(texts: Iterable[str]) -> Array:
 
 def keys_of_numbers(numbers: Array) -> Array:
     """All missing values are alike, and so are 0 and −0."""
-    return np.where(np.isnan(numbers), np.inf, numbers + 0.0).astype(np.float64).view(np.uint64)
+    keys = np.add(numbers, 0.0, dtype=np.float64)
+    keys[np.isnan(keys)] = np.inf
+    return np.asarray(keys.view(np.uint64))
 
 
 def keys_of_rows(array: Array) -> Array:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import ConfigDict, Field
 
 from singa.datasets.examples import Examples, InputColumn, digest
@@ -102,7 +103,10 @@ class Preprocessing(Spec):
             elif found := Input.for_column(column).learn(column, rows, spec, is_first=not place):
                 learned.append(found)
         notation = examples.cells.notation() if examples.cells else Notation()
-        preprocessing = cls(inputs=[one for one, _ in learned], targets=targets, notation=notation)
+        zero, units = targets[0].scores(np.zeros((1, len(targets[0].outputs))))[0], targets[0].units
+        preprocessing = cls(
+            inputs=[one.for_target(zero, units) for one, _ in learned], targets=targets, notation=notation
+        )
         return preprocessing, {one.name: samples for one, samples in learned}
 
     def inputs_from(self, kind: type) -> list[Input]:

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 from singa.datasets.augment import Augmentation
 from singa.datasets.tokenizers import Tokenizer
 from singa.engine.errors import UserError
+from singa.engine.nn.ends import Task
 from singa.engine.parts import Count, Location, Positive, Spec
 from singa.engine.text import quoted
 
@@ -49,7 +50,7 @@ def _known_encoding(name: str) -> str:
 
 class DataSpec(Spec):
     source: Location
-    """A built-in set, class folders, a `.csv` or `.tsv`, an `.npz` (x, y), text, or a SINGA BinFile or kvfile."""
+    """A built-in set, class folders, a table, an `.npz` (x, y), text, or a SINGA BinFile or kvfile."""
     validation: Literal["auto", "none"] | Annotated[float, Field(ge=0, lt=1)] | Location = Field(
         default="auto", union_mode="left_to_right"
     )
@@ -80,7 +81,7 @@ class DataSpec(Spec):
     """Random changes to the training samples."""
     classes: list[str] | None = None
     """The class names, in order."""
-    task: Literal["auto", "classification", "multi_label", "regression", "language_model"] = "auto"
+    task: Literal["auto", "classification", "multi_label", "regression", "language_model", "forecast"] = "auto"
     """Settles what the targets mean, where their values leave a doubt."""
     layout: Literal["auto", "nchw", "nhwc"] = "auto"
     """The order of the axes of pictures in an `.npz`."""
@@ -90,6 +91,16 @@ class DataSpec(Spec):
     """The column or array to predict, or several."""
     inputs: Annotated[dict[str, InputRole], Field(min_length=1)] | None = None
     """The columns or arrays to learn from, each with what it holds. The default is found from the data."""
+    sheet: str | None = None
+    """Tables: the sheet of a workbook that has several."""
+    horizon: Annotated[int, Field(ge=1, le=10_000)] | None = None
+    """Forecast: how many steps ahead. The default is 1."""
+    time: str | None = None
+    """Forecast: the column of dates or step numbers. The default is found from the data."""
+    series: str | list[str] | None = None
+    """Forecast: the columns that tell several series apart. The default is found from the data."""
+    season: Count | None = None
+    """Forecast: after how many steps the series repeats itself, for the baseline. The default follows the step."""
     ignore: list[str] = []
     """Tables: columns to leave out."""
     decimal_mark: Literal["point", "comma"] | None = None
@@ -103,7 +114,7 @@ class DataSpec(Spec):
     Pretrained weights bring their own."""
     length: Annotated[int, Field(ge=1, le=MOST_TOKENS)] | None = None
     """Text: the most tokens that the net sees. The default is the longest training text's, up to 256, or 64 for a
-    language model."""
+    language model. Forecast: how many steps back it sees."""
     image_size: Count | tuple[Count, Count] | None = None
     """Photos: the side, or the height and width, that the net sees."""
     fit: Literal["crop", "pad", "stretch"] | None = None
@@ -123,9 +134,17 @@ class DataSpec(Spec):
         for key in ("classes", "balance") if len(self.target_names) > 1 else ():
             if getattr(self, key):
                 raise UserError(f"`{key}` is for one target, and the job has several. Remove it.", (key,))
+        for key in ("horizon", "time", "series", "season") if self.task != "forecast" else ():
+            if getattr(self, key) is not None:
+                raise UserError(f"`{key}` is for a forecast. Set `task: forecast`, or remove it.", (key,))
         if self.validation_share + self.test_share >= 1:
             raise UserError("Validation and test together leave nothing to train on. Lower one.", ("test",))
         return self
+
+    @property
+    def target_task(self) -> Task | None:
+        """What the targets are, if the job says. A forecast's are numbers like any others."""
+        return None if self.task == "auto" else "regression" if self.task == "forecast" else self.task
 
     @property
     def validation_share(self) -> float:

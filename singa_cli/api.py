@@ -98,7 +98,8 @@ def predict(
     device: str | None = None,
 ) -> list[Prediction]:
     """One prediction for each picture, row, array sample or text of the inputs, as `singa predict` gives."""
-    return list(predicting.predict(Path(snapshot), _several(inputs), top, device, None, None, _several(texts), embed))
+    blocks = predicting.predict(Path(snapshot), _several(inputs), top, device, None, None, _several(texts), embed)
+    return [prediction for block in blocks for prediction in block]
 
 
 def generate(

@@ -19,6 +19,8 @@ from singa.engine.arrays import Array, Shape, channels_first
 from singa.engine.errors import UserError
 from singa.engine.graph.core import DataType, Graph, Value
 from singa.engine.graph.ops.feeding import Border, Gather, Placement
+from singa.engine.nn.columns import RawColumn
+from singa.engine.nn.ends import Batch
 from singa.engine.parts import Count, Part, Positive
 from singa.engine.randomness import generator
 
@@ -56,6 +58,9 @@ class Input(Part, kind="input"):
     """One of each for every channel or feature."""
 
     @model_validator(mode="after")
+    def _checked(self) -> Self:
+        return self._consistent()
+
     def _consistent(self) -> Self:
         stored, seen = self.stored_shape, self.sample_shape
         if not len(stored) == len(seen) == self.rank or seen[-1] != stored[-1] or any(map(gt, seen, stored)):
@@ -99,7 +104,7 @@ class Input(Part, kind="input"):
         return self.with_moments([0.0], [1.0])
 
     def with_moments(self, mean: Sequence[float], std: Sequence[float]) -> Self:
-        channels = self.stored_shape[-1]
+        channels = self.sample_shape[-1]
         return self.model_copy(
             update={"mean": (*mean,) * (channels // len(mean)), "std": (*std,) * (channels // len(std))}
         )
@@ -124,9 +129,27 @@ class Input(Part, kind="input"):
     def export_facts(self) -> dict[str, Any]:
         return {"input": "Samples in the units of the training arrays, with any channels first."}
 
+    def raw_columns(self) -> Sequence[RawColumn]:
+        return ()
+
+    def raw_example(self, count: int) -> Batch:
+        return {}
+
+    def places_by_column(self) -> dict[str, list[int]]:
+        """Along the last axis of the stored samples, for each table column that can be shuffled by itself."""
+        return {}
+
+    def for_target(self, mean: Array, units: Array) -> Self:
+        """Once it is known how the first target is scaled."""
+        return self
+
+    def naive_answers(self, samples: Samples, rows: Array) -> dict[str, Array]:
+        """What can be said of the first target without a net, by the prefix of its figures."""
+        return {}
+
     def photo_rule(self, place: str) -> ResizeRule:
         """How photos become its samples."""
-        raise UserError(f"The net takes rows of numbers, and {place} is neither a .csv or .tsv nor an .npz.")
+        raise UserError(f"The net takes rows of numbers, and {place} is neither a table nor an .npz.")
 
     @classmethod
     def measured(

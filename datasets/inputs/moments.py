@@ -35,12 +35,16 @@ def given_moments(given: Normalization, channels: int) -> Moments:
     return spread(given.mean, "mean"), spread(given.std, "std")
 
 
-def measured_moments(samples: Samples, rows: Array, divisor: float, identity: str) -> Moments:
-    """The moments of raw / divisor. `identity` names these very samples in the cache."""
+def measured_moments(samples: Samples, rows: Array, divisor: float, identity: str | None) -> Moments:
+    """The moments of raw / divisor. `identity` names these very samples in the cache; without it, fewer count."""
     size = math.prod(samples.shape)
     is_decoded = len(samples.shape) == 3 and not isinstance(samples, ArraySamples)
-    count = min(len(rows), max(1, MOST_VALUES // size), MOST_DECODED if is_decoded else len(rows))
-    is_slow, memo = count * size >= WORTH_CACHING, Memo("moments", f"{identity}-2.json")
+    count = min(
+        len(rows),
+        max(1, (MOST_VALUES if identity else WORTH_CACHING // 4) // size),
+        MOST_DECODED if is_decoded else len(rows),
+    )
+    is_slow, memo = identity is not None and count * size >= WORTH_CACHING, Memo("moments", f"{identity}-2.json")
     if is_slow and (cached := _recall(memo, samples.shape[-1])):
         return cached
     spread = rows[np.arange(count) * len(rows) // count]

@@ -1,31 +1,29 @@
 """Opening data for training, evaluation and prediction."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from itertools import groupby
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
-from singa.datasets.examples import Examples, SplitName, Texts, digest
+from singa.datasets.examples import Examples, SplitName, digest
 from singa.datasets.pipeline.corpus import open_corpus, whole_corpus
-from singa.datasets.pipeline.split import Split, join
+from singa.datasets.pipeline.split import Split
 from singa.datasets.preprocessing import Inheritance, Preprocessing
 from singa.datasets.samples import Samples
 from singa.datasets.sources.base import Request, Splits
 from singa.datasets.sources.builtin import Progress, is_builtin
-from singa.datasets.sources.choice import job_source, may_be_photo, read_source, recognised, source_at, unreadable
+from singa.datasets.sources.choice import job_source, read_source, source_at
 from singa.datasets.spec import USUAL_SHARE, DataSpec
 from singa.datasets.splits import Division, Shares, SplitRule
 from singa.datasets.splits.base import TEST, TRAIN, VALIDATION
 from singa.datasets.splits.choice import settled_rule
-from singa.datasets.tables.text import tidy
 from singa.engine.arrays import Array
 from singa.engine.errors import UserError
-from singa.engine.text import counted, every
+from singa.engine.text import counted
 
 logger = logging.getLogger(__name__)
 
@@ -177,50 +175,6 @@ def open_for_evaluation(source: str, spec: DataSpec, known: Preprocessing, progr
         if known.split and known.split.copies is None and known.split.knows(found[name]):
             logger.warning("%s holds samples that the net was trained on, so its figures flatter the net.", source)
     return _split("all" if name == "train" else name, _labelled(found[name]), known)
-
-
-def open_inputs(
-    paths: Sequence[str],
-    spec: DataSpec,
-    known: Preprocessing,
-    progress: Progress | None = None,
-    texts: Sequence[str] = (),
-) -> Split:
-    """Every sample of the inputs and then `texts`, without labels. A built-in set gives its test split."""
-    request = Request(spec, known, needs_targets=False, progress=progress)
-    sources = {path: recognised(path, request) for path in paths}
-    parts: list[Examples] = []
-    for source, group in groupby(paths, sources.__getitem__):
-        files = list(map(Path, group))
-        parts += source.inputs_to_predict(request) * len(files) if source else [_single_photos(files, request)]
-    parts += [_typed_texts(texts, known)] if texts else []
-    if not any(map(len, parts)):
-        raise UserError("The inputs hold no samples.")
-    return join([_inputs(part, known) for part in parts if len(part)])
-
-
-def _typed_texts(texts: Sequence[str], known: Preprocessing) -> Examples:
-    if known.tokens is None:
-        raise UserError("This net reads no text. Leave out --text.")
-    if len(known.inputs) > 1:
-        columns = every([name for one in known.inputs for name in one.column_names])
-        raise UserError(f"This net reads more than text. Give a table with {columns}.")
-    # A table's cells were tidied for training.
-    column = Texts("text", list(map(tidy, texts)) if known.tokens.columns else texts)
-    return Examples(len(texts), texts.__getitem__, [column], [], "")
-
-
-def _single_photos(paths: list[Path], request: Request) -> Examples:
-    from singa.datasets.sources.photos.reader import loose_photos
-
-    for path in paths:
-        if not may_be_photo(path):
-            raise unreadable(path)
-    return loose_photos(paths, request)
-
-
-def _inputs(examples: Examples, known: Preprocessing) -> Split:
-    return Split("inputs", known.samples(examples), len(examples), np.arange(len(examples)), {}, examples.where)
 
 
 @contextmanager

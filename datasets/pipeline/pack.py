@@ -12,7 +12,7 @@ import numpy as np
 
 from singa.datasets.examples import CellColumns, SplitName, TokenColumn, Where
 from singa.datasets.inputs import Input
-from singa.datasets.samples import Samples, stored_batches
+from singa.datasets.samples import ArraySamples, Samples, stored_batches
 from singa.datasets.sources.base import Request
 from singa.datasets.sources.builtin import Progress
 from singa.datasets.sources.choice import job_source, read_source
@@ -75,6 +75,8 @@ def contents_of(spec: DataSpec, name: SplitName | None, progress: Progress | Non
     kind = Target.for_task(labels.task)
     target = kind(name=labels.name, outputs=(kind.has_classes and request.wanted().outputs) or labels.outputs)
     samples = samples if examples is teacher else one.samples(examples.inputs[0], examples.where)
+    if one.column_names and (rows := samples.array()) is not None:
+        samples = ArraySamples(one.cropped(rows))
     stored = target.matched(examples.targets[0], examples.where)
     if stored.dtype == np.float64:
         raise UserError(

@@ -1,14 +1,23 @@
 """The family of sources: how a kind of file is recognised, and read into named columns."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
 
-from singa.datasets.examples import CellColumns, Examples, SampleColumn, SplitName, TargetColumn, Texts, Wanted
+from singa.datasets.examples import (
+    CellColumns,
+    Examples,
+    SampleColumn,
+    SplitName,
+    TargetColumn,
+    Texts,
+    Wanted,
+    WindowColumn,
+)
 from singa.datasets.inputs import Input
 from singa.datasets.inputs.columns import learned_features
 from singa.datasets.preprocessing import Inheritance, Preprocessing
@@ -16,16 +25,19 @@ from singa.datasets.sources.builtin import Progress
 from singa.datasets.sources.give_aways import give_aways
 from singa.datasets.spec import DataSpec
 from singa.datasets.tables.cells import Cells, Notation
+from singa.datasets.tables.reader import TableFile
 from singa.datasets.tables.rows import Encoding
 from singa.datasets.tables.sheet import Sheet
 from singa.datasets.targets import Target
 from singa.engine.arrays import Array, Shape
 from singa.engine.errors import UserError
 from singa.engine.parts import Part
+from singa.engine.randomness import generator
 
 Splits = dict[SplitName, Examples]
 """The split is "train" unless the source itself sets some samples aside."""
 
+_SURVEYED_ROWS = 20_000
 END_OF_TEXT = "\x1e"
 TABLE_ENDINGS = (".csv", ".tsv", ".tab", ".txt")
 
@@ -42,6 +54,17 @@ class Request:
     """What comes with the weights that a new net starts from."""
     net_reads_tokens: bool = False
     """Of a new net. It settles what the job leaves to the data."""
+    kept: Sequence[str] = ()
+    """Columns to copy to the predictions."""
+
+    @property
+    def is_for_format_1(self) -> bool:
+        rule = self.known.split if self.known else self.earlier and self.earlier.split and self.earlier.split.rule
+        return bool(rule and rule.is_format_1)
+
+    @property
+    def is_forecast(self) -> bool:
+        return bool(self.known.inputs_from(WindowColumn)) if self.known else self.spec.task == "forecast"
 
     @property
     def wants_text(self) -> bool:
@@ -54,7 +77,7 @@ class Request:
         if self.known:
             target = self.known.targets[min(place, len(self.known.targets) - 1)]
             return Wanted(target.task, target.outputs)
-        task, classes = None if self.spec.task == "auto" else self.spec.task, self.spec.classes
+        task, classes = self.spec.target_task, self.spec.classes
         has_classes = task is None or Target.for_task(task).has_classes
         return Wanted(task, tuple(classes) if classes is not None and has_classes else None)
 
@@ -68,6 +91,9 @@ class Request:
         if self.known:
             return not self.known.inputs_from(SampleColumn)
         return bool(self.spec.inputs) and not self.spec.picture_names
+
+    def table(self, path: Path) -> TableFile:
+        return TableFile(path, self.encoding(path), self.spec.sheet, tuple(self.kept), is_for_training=not self.known)
 
     def encoding(self, path: Path) -> Encoding:
         """The job's is certain for its own source. Another file may well be in UTF-8."""
@@ -100,17 +126,23 @@ class Survey:
     texts: Texts | None = None
     roles: Mapping[str, str] = field(default_factory=dict)
     """Of `columns`."""
+    settings: Mapping[str, object] = field(default_factory=dict)
+    """Keys of `data` that were found, and that a job should state."""
 
     @classmethod
     def of(cls, noun: str, targets: Sequence[TargetColumn], columns: CellColumns | None, is_first: bool) -> "Survey":
         values = targets[0].values
         sizes = np.bincount(values + 1, minlength=1)[1:] if values.ndim == 1 else None
+        rows = np.arange(len(values))
+        if columns and len(rows) > _SURVEYED_ROWS:
+            rows = np.sort(generator(0, "survey").choice(len(rows), _SURVEYED_ROWS, replace=False))
+            columns, targets = columns.take(rows), [one.take(rows) for one in targets]
         telling = give_aways(columns, targets, is_first) if columns else []
         if columns:
             columns = replace(
                 columns, roles={name: role for name, role in columns.roles.items() if name not in telling}
             )
-        features = learned_features(columns, np.arange(len(values)), is_first) if columns else []
+        features = learned_features(columns, np.arange(len(rows)), is_first) if columns else []
         if not all(one.outputs for one in targets):
             raise UserError(f"No {noun} has a label, so there is nothing to learn.")
         found = [Target.for_task(one.task)(name=one.name, outputs=one.outputs) for one in targets]
@@ -142,7 +174,8 @@ class Source(Part, kind="source"):
     def read(self, request: Request) -> Splits:
         raise NotImplementedError
 
-    def inputs_to_predict(self, request: Request) -> list[Examples]:
+    def inputs_to_predict(self, request: Request) -> Iterable[Examples]:
+        """In pieces, which may be read only as they are wanted."""
         return list(self.read(request).values())
 
     def is_corpus(self, request: Request) -> bool:
@@ -162,10 +195,10 @@ class Source(Part, kind="source"):
         return None
 
     def survey(self, spec: DataSpec) -> Survey:
-        return self.survey_of(Request(spec))
+        return self.survey_of(self.read(Request(spec)))
 
-    def survey_of(self, request: Request) -> Survey:
-        examples = self.read(request).get("train")
+    def survey_of(self, splits: Splits) -> Survey:
+        examples = splits.get("train")
         if not examples or not examples.targets:
             raise UserError(f"{self.location} holds no labelled training samples.")
         first, last = examples.inputs[0], examples.inputs[-1]

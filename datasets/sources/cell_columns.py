@@ -9,8 +9,9 @@ from singa.datasets.examples import CellColumns, TargetColumn, Texts
 from singa.datasets.sources.base import Request
 from singa.datasets.sources.split_names import names_splits
 from singa.datasets.tables.cells import Cells
+from singa.datasets.tables.columns import Column
 from singa.datasets.tables.roles import FREE_TEXT, USABLE, role_of, word_count
-from singa.datasets.tables.sheet import Column, Sheet
+from singa.datasets.tables.sheet import Sheet
 from singa.datasets.tables.text import loose
 from singa.datasets.targets.tasks import kind_of_cells, read_cells
 from singa.engine.arrays import Array
@@ -29,7 +30,7 @@ def offered_columns(cells: Cells, request: Request, taken: Collection[Column]) -
     """
     sheet, spec = cells.sheet, request.spec
     if request.known:
-        return CellColumns(cells, {})
+        return CellColumns(cells, {}, is_for_format_1=request.is_for_format_1)
     unused = [*taken, *(sheet.column(name, ("data", "ignore")) for name in spec.ignore)]
     if spec.split_column and (group := sheet.column(spec.split_column, ("data", "split_by"))) and spec.inputs is None:
         unused += [group] * (cells.kind(group) != "date")  # No held-out group is one that the net has met.
@@ -44,7 +45,8 @@ def offered_columns(cells: Cells, request: Request, taken: Collection[Column]) -
     if spec.inputs is None:
         roles = {column.name: role_of(cells, column) for column in sheet.columns if column not in unused}
     in_order = sorted(roles, key=lambda name: (loose(name), name))
-    return CellColumns(cells, {name: roles[name] for name in in_order}, are_chosen=spec.inputs is not None)
+    roles, are_chosen = {name: roles[name] for name in in_order}, spec.inputs is not None
+    return CellColumns(cells, roles, are_chosen, is_for_format_1=request.is_for_format_1)
 
 
 def offered_text(cells: Cells, request: Request, taken: Collection[Column]) -> Texts:
@@ -67,13 +69,15 @@ def offered_text(cells: Cells, request: Request, taken: Collection[Column]) -> T
         logger.info("%s: the text is in %s.", sheet.path, every([one.name for one in columns]))
     if used := [one.name for one in columns if one in taken]:
         raise UserError(f"Column {quoted(used[0])} has another use. Name it once.", ("data", "inputs"))
-    rows = zip(*([one.texts[code] for code in one.codes.tolist()] for one in columns), strict=True)
+    rows = zip(*(one.cells() for one in columns), strict=True)
     texts = ["\n".join(filter(None, row)) for row in rows]
     return Texts(columns[0].name if len(columns) == 1 else "text", texts, [one.name for one in columns])
 
 
 def mean_words(column: Column) -> float:
-    return float(np.mean(list(map(word_count, column.texts))))
+    return float(
+        np.mean(list(map(word_count, column.texts_at(range(0, column.distinct, column.distinct // 10_000 + 1)))))
+    )
 
 
 def split_column(sheet: Sheet, request: Request) -> Column | None:

@@ -5,6 +5,7 @@ from pathlib import Path
 from singa.datasets.sources.base import Request, Source, Splits
 from singa.datasets.sources.builtin import SETS, is_builtin
 from singa.datasets.spec import DataSpec
+from singa.datasets.tables.files import PACKED_ENDINGS
 from singa.engine.errors import Checks, UserError, suggest
 
 PICTURE_ENDINGS = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff")
@@ -13,8 +14,8 @@ _SAVE_AS_NPZ = "Save the arrays with numpy.savez(FILE, x=samples, y=targets)."
 _ADVICE_BY_ENDING = {
     ending: advice
     for endings, advice in [
-        (".xlsx .xlsm .xls .ods .numbers .parquet .feather .json .jsonl", "Save the table as CSV."),
-        (".zip .tar .gz .tgz .bz2 .xz .7z .rar", "Unpack the archive, and give what was in it."),
+        (".numbers", "Save the table as CSV."),
+        (".zip .tar .gz .tgz .bz2 .xz .zst .7z .rar", "Unpack the archive, and give what was in it."),
         (".npy .h5 .hdf5 .mat .pt .pth .pkl .pickle", _SAVE_AS_NPZ),
     ]
     for ending in endings.split()
@@ -47,9 +48,10 @@ def recognised(location: str, request: Request) -> Source | None:
         return Builtin(location=location)
     path = Path(location)
     start = _start_of(path, location, may_be_empty=request.wants_text and not request.needs_targets)
-    if start is not None and path.suffix.lower() in (*_ADVICE_BY_ENDING, *PICTURE_ENDINGS):
-        return None
-    return next((kind(location=location) for kind in _sources() if kind.recognises(path, start, request)), None)
+    ending, kinds = path.suffix.lower(), _sources()
+    if start is not None and ending in (*_ADVICE_BY_ENDING, *PICTURE_ENDINGS):
+        kinds = kinds[-1:] if ending in PACKED_ENDINGS and not path.stem.lower().endswith(".tar") else ()
+    return next((kind(location=location) for kind in kinds if kind.recognises(path, start, request)), None)
 
 
 def _start_of(path: Path, location: str, may_be_empty: bool) -> bytes | None:
@@ -101,7 +103,7 @@ def read_source(source: Source, request: Request) -> Splits:
 def unreadable(path: Path) -> UserError:
     advice = _ADVICE_BY_ENDING.get(
         path.suffix.lower(),
-        "Give a built-in set, a folder with a folder of photos for each class, a .csv or .tsv, an .npz, "
+        "Give a built-in set, a folder with a folder of photos for each class, a table, an .npz, "
         "or a SINGA BinFile or kvfile.",
     )
     return UserError(f"{path} is not a kind of data that singa reads. {advice}")

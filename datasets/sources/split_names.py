@@ -6,7 +6,8 @@ from functools import partial
 import numpy as np
 
 from singa.datasets.examples import SplitName
-from singa.datasets.tables.sheet import Column, Sheet
+from singa.datasets.tables.columns import Column
+from singa.datasets.tables.sheet import Sheet
 from singa.datasets.tables.text import loose
 from singa.engine.arrays import Array
 from singa.engine.errors import UserError
@@ -27,7 +28,7 @@ def split_named(name: str) -> SplitName | None:
 
 def names_splits(column: Column) -> bool:
     """By its name and some of its cells, or by all its cells."""
-    if len(column.texts) > 20:
+    if column.numbers is not None or column.distinct > 20:
         return False
     splits = list(map(split_named, column.texts))
     if loose(column.name) in ("split", "set", "subset", "dataset", "partition", "usage"):

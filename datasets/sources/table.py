@@ -2,7 +2,10 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,11 +20,14 @@ from singa.datasets.sources.cell_columns import (
     target_columns,
 )
 from singa.datasets.sources.split_names import names_splits, rows_by_split
+from singa.datasets.sources.text import first_rows, is_tabular
 from singa.datasets.spec import DataSpec
 from singa.datasets.tables.cells import Cells
-from singa.datasets.tables.numbers import has_no_value
+from singa.datasets.tables.columns import Column
+from singa.datasets.tables.files import form_of, start_of
+from singa.datasets.tables.reader import TableFile
 from singa.datasets.tables.roles import CATEGORY, FEW_VALUES, FREE_TEXT, NUMBER, USABLE, role_of
-from singa.datasets.tables.sheet import Column, Sheet, read_sheet
+from singa.datasets.tables.sheet import Lines, Sheet
 from singa.datasets.tables.text import loose
 from singa.engine.errors import UserError
 from singa.engine.text import counted, every, quoted
@@ -34,17 +40,42 @@ _TARGET_NAMES = ("target", "label", "labels", "class", "outcome", "diagnosis", "
 
 
 class Table(Source, type="table"):
-    """A CSV or TSV with a header."""
+    """Text with a header, which may be compressed; JSON lines; a workbook; or a Parquet or Arrow file."""
 
     noun = "a table"
-    keys = ("target", "inputs", "ignore", "decimal_mark", "date_order", "encoding", "split_by", "tokenizer", "length")
+    keys = (
+        *("target", "inputs", "ignore", "decimal_mark", "date_order", "encoding", "split_by", "tokenizer", "length"),
+        *("sheet", "horizon", "time", "series", "season"),
+    )
 
     @classmethod
     def recognises(cls, path: Path, start: bytes | None, request: Request) -> bool:
-        return path.suffix.lower() in TABLE_ENDINGS
+        if path.suffix.lower() in TABLE_ENDINGS or form_of(path) != "text":
+            return True
+        start_of(path, 2**18)  # A damaged archive is told as such.
+        rows = first_rows(path)
+        return is_tabular(rows) and len(rows) > 1 and max(map(len, rows)) > 1 and "\0" not in "".join(rows[0] + rows[1])
 
     def read(self, request: Request) -> Splits:
-        cells, known = self._cells(request), request.known
+        return self._splits(self._cells(request), request)
+
+    def inputs_to_predict(self, request: Request) -> Iterator[Examples]:
+        """What one piece shows of the way that numbers and dates are written holds for the next."""
+        if request.is_forecast:
+            yield from self.read(request).values()
+            return
+        shown: dict[str, Any] = {}
+        for sheet in request.table(self.path).pieces():
+            cells = replace(request, spec=request.spec.model_copy(update=shown)).cells(sheet)
+            yield from self._splits(cells, request).values()
+            shown |= cells.notation().model_dump(exclude={"abbreviated"}, exclude_none=True)
+
+    def _splits(self, cells: Cells, request: Request) -> Splits:
+        if request.is_forecast:
+            from singa.datasets.sources.series import windows_of
+
+            return {"train": windows_of(cells, request)}
+        known = request.known
         if known and not (known.inputs_from(CellColumns) or known.tokens):
             raise UserError("This net was not trained on a table, so it cannot read one.")
         targets: list[TargetColumn] = []
@@ -79,12 +110,16 @@ class Table(Source, type="table"):
         return lambda: (END_OF_TEXT * bool(place) + text for place, text in enumerate(filter(None, texts)))
 
     def _cells(self, request: Request) -> Cells:
-        return request.cells(read_sheet(self.path, request.encoding(self.path)))
+        return request.cells(self._read(request.table(self.path)))
 
     def survey(self, spec: DataSpec) -> Survey:
         """Free text is learned from where there is little else."""
         request = Request(spec)
         cells = self._cells(request)
+        if request.is_forecast:
+            from singa.datasets.sources.series import survey_of_series
+
+            return survey_of_series(cells, request)
         roles = offered_columns(
             cells, request, [cells.sheet.column(name, TARGET_KEY) for name in spec.target_names]
         ).roles
@@ -92,8 +127,13 @@ class Table(Source, type="table"):
         usable = {name: role for name, role in roles.items() if role in USABLE}
         is_prose = any(mean_words(cells.sheet.column(name)) >= _PROSE_WORDS for name in texts)
         if texts and not spec.inputs and (not usable or (is_prose and len(usable) <= _FEW_COLUMNS)):
-            return self.survey_of(Request(spec, net_reads_tokens=True))
-        return self.survey_of(request)
+            request = Request(spec, net_reads_tokens=True)
+        return self.survey_of(self._splits(cells, request))
+
+    @cached_property
+    def _read(self) -> Callable[[TableFile], Sheet]:
+        """`init` looks at a table several times."""
+        return lru_cache(maxsize=1)(TableFile.read)
 
     def guess_target(self, spec: DataSpec) -> tuple[str, str]:
         """A column with a telling name, else the last that can be predicted."""
@@ -112,12 +152,8 @@ class Table(Source, type="table"):
 
 
 def _examples(texts: Texts | None, inputs: CellColumns, targets: list[TargetColumn]) -> Examples:
-    cells, sheet = inputs.cells, inputs.cells.sheet
-
-    def where(index: int) -> str:
-        return f"{sheet.path}:{sheet.lines[index]}"
-
-    return Examples(len(sheet), where, [texts, inputs] if texts else [inputs], targets, inputs.digest(), cells)
+    cells, sheet, digest = inputs.cells, inputs.cells.sheet, inputs.digest if targets else str
+    return Examples(len(sheet), Lines(sheet), [texts, inputs] if texts else [inputs], targets, digest, cells)
 
 
 def _with_targets(cells: Cells, request: Request) -> tuple[Cells, list[TargetColumn]]:
@@ -142,7 +178,7 @@ def _with_targets(cells: Cells, request: Request) -> tuple[Cells, list[TargetCol
 
 
 def _warn_of_empty_rows(sheet: Sheet, names: list[str]) -> None:
-    empty = np.logical_and.reduce([sheet.column(name).rows_with(has_no_value) for name in names])
+    empty = np.logical_and.reduce([sheet.column(name).without_value() for name in names])
     if empty.any():
         rows = counted(int(empty.sum()), "row")
         logger.warning("%s: %s without any input (%s) can get only a guess.", sheet.path, rows, sheet.line_list(empty))

@@ -12,6 +12,7 @@ from singa.datasets.sources.base import END_OF_TEXT, Request, Source, Splits
 from singa.datasets.sources.choice import PICTURE_ENDINGS
 from singa.datasets.sources.folders import contents, readable
 from singa.datasets.sources.split_names import split_named
+from singa.datasets.tables.files import form_of
 from singa.datasets.tables.rows import Encoding, Rows, read_text
 from singa.datasets.tables.text import loose, tidy
 from singa.datasets.targets import Classes
@@ -37,14 +38,20 @@ class TextFile(Source, type="text_file"):
     def recognises(cls, path: Path, start: bytes | None, request: Request) -> bool:
         """A `.txt` may also be a table."""
         spec, known, ending = request.spec, request.known, path.suffix.lower()
-        if start is None or ending in (".csv", ".tsv", ".tab", ".npz"):
+        if (
+            start is None
+            or ending in (".csv", ".tsv", ".tab", ".npz")
+            or (ending not in TEXT_ENDINGS and form_of(path) != "text")
+        ):
             return False
         if known:
             names = set(map(loose, known.tokens.columns)) if known.tokens else set()
-            return known.tokens is not None and not any(names <= set(map(loose, row)) for row in _start(path) if names)
+            return known.tokens is not None and not any(
+                names <= set(map(loose, row)) for row in first_rows(path) if names
+            )
         if spec.target or spec.inputs:
             return False
-        return request.wants_text or (ending in TEXT_ENDINGS and not _is_tabular(_start(path)))
+        return request.wants_text or (ending in TEXT_ENDINGS and not is_tabular(first_rows(path)))
 
     def is_corpus(self, request: Request) -> bool:
         return True
@@ -180,14 +187,14 @@ def _pieces(path: Path, encoding: str | None) -> Iterator[str]:
         raise UserError(f"Could not read {path}: {error.strerror or error}.") from error
 
 
-def _start(path: Path) -> list[list[str]]:
+def first_rows(path: Path) -> list[list[str]]:
     try:
         return [row.cells for _, row in zip(range(50), Rows(path, peek=True), strict=False)]
     except UserError:  # Prose may open a quote that it never closes.
         return []
 
 
-def _is_tabular(rows: Sequence[Sequence[str]]) -> bool:
+def is_tabular(rows: Sequence[Sequence[str]]) -> bool:
     """Verse may have a comma in every line, but a table has a column of single words or numbers to predict."""
     widths = np.bincount([len(row) for row in rows], minlength=3)
     regular = [row for row in rows if len(row) == 2 + widths[2:].argmax()]

@@ -16,7 +16,7 @@ from singa.engine.errors import UserError
 from singa.engine.text import quoted
 
 FEWEST_MOMENTS = 20
-NEVER = 1e9
+NEVER = 1e30
 _REGULAR_SHARE, _MUCH_NEARER = 0.75, 0.7
 
 
@@ -32,9 +32,11 @@ class ByTime(SplitRule, type="time"):
 
     @property
     def column_names(self) -> list[str]:
-        return [*self.columns, self.column]
+        return [*self.columns, *filter(None, [self.column])]
 
     def _days(self, examples: Examples) -> Array:
+        if examples.times is not None:
+            return examples.times[:, 0]
         if examples.cells is None:
             raise UserError(f"The split goes by the column {quoted(self.column)}, which this source lacks.", SPLIT_BY)
         return examples.cells.dates(examples.cells.sheet.column(self.column, SPLIT_BY))
@@ -43,6 +45,9 @@ class ByTime(SplitRule, type="time"):
         days = self._days(examples)
         splits = np.where(days >= self.test_from, TEST, np.where(days >= self.validation_from, VALIDATION, TRAIN))
         splits[days >= self.unused_from] = UNUSED
+        if examples.times is not None:  # What one split is asked to predict is no other's target.
+            cuts = np.array([self.validation_from, self.test_from, self.unused_from])
+            splits[((days[:, None] < cuts) & (examples.times[:, 1:] >= cuts)).any(axis=1)] = UNUSED
         moments, places = np.unique(days, return_inverse=True)
         # Errors on neighbouring days go together, so stretches of days count as the independent samples.
         return Division(splits, places // max(1, round((max(shares) * len(moments)) ** (1 / 3))))

@@ -32,7 +32,7 @@ def settled_rule(spec: DataSpec, examples: Examples, shares: Shares, earlier: Ea
         raise UserError("The weights have learned from this data, so no fold is new to them.", ("data", "fold"))
     inherited = _inherited(earlier, spec, examples, shares) if earlier and not spec.fold else None
     rule = inherited or _fresh(spec, examples, shares)
-    if isinstance(rule, ByTime) and any(shares) and spec.split_by == "auto":
+    if isinstance(rule, ByTime) and rule.column and any(shares) and spec.split_by == "auto":
         message = "The rows are a series along %s, so the latest are held out. data.split_by=none would draw them."
         logger.info(message, quoted(rule.column))
     marks = np.unique(rule.marks(examples)[rule.divide(examples, shares).splits == TRAIN])[:REMEMBERED_SAMPLES]
@@ -42,7 +42,10 @@ def settled_rule(spec: DataSpec, examples: Examples, shares: Shares, earlier: Ea
 
 def _fresh(spec: DataSpec, examples: Examples, shares: Shares) -> SplitRule:
     content, cells, name = SplitRule.content_fields(examples), examples.cells, spec.split_column
-    if name is None or cells is None:
+    rule: ByTime | ByContent
+    if examples.times is not None:
+        rule = ByTime(column=name or "", **content)
+    elif name is None or cells is None:
         series = series_column(examples) if spec.split_by == "auto" and any(shares) else None
         rule = ByTime(column=series, **content) if series else ByContent(seed=spec.split_seed, **content)
     elif cells.kind(column := cells.sheet.column(name, SPLIT_BY)) == "date":

@@ -1,14 +1,18 @@
 """Reads whole columns as numbers or dates, and settles what a single cell leaves in doubt."""
 
+import hashlib
+import json
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import Literal, TypeVar
 
 import numpy as np
 
+from singa.datasets.keys import keys_of_numbers
+from singa.datasets.tables.columns import Column
 from singa.datasets.tables.dates import DateOrder, read_dates
 from singa.datasets.tables.numbers import DecimalMark, are_abbreviated, has_no_value, read_numbers
-from singa.datasets.tables.sheet import Column, Sheet
+from singa.datasets.tables.sheet import Sheet
 from singa.datasets.tables.text import loose, words
 from singa.engine.arrays import Array
 from singa.engine.errors import UserError
@@ -17,7 +21,7 @@ from singa.engine.parts import Spec
 Kind = Literal["number", "date"]
 Way = TypeVar("Way", bound=str)
 
-_PROBED_TEXTS = 200
+_PROBED_TEXTS, _TEXTS_AT_ONCE = 200, 2**16
 
 
 class Notation(Spec):
@@ -40,9 +44,13 @@ class Cells:
         """What most of the column's filled cells are."""
         self.notation: Callable[[], Notation] = cache(self._notation)
         """What the table as a whole shows."""
+        self.keys: dict[object, Array] = {}
+        """Of its rows, by the columns that they were made of."""
 
     def _expands(self, column: Column) -> bool:
         names = self._trained.abbreviated
+        if column.numbers is not None:
+            return False
         return are_abbreviated(column.texts) if names is None else loose(column.name) in map(loose, names)
 
     def expanding(self, column: Column) -> "Cells":
@@ -51,7 +59,9 @@ class Cells:
 
     def take(self, rows: Array) -> "Cells":
         """Some rows, which are read as the whole table is."""
-        abbreviated = [column.name for column in self.sheet.columns if self._expands(column)]
+        abbreviated = [
+            column.name for column in self.sheet.columns if self.kind(column) == "number" and self._expands(column)
+        ]
         taken = Cells(
             self.sheet.take(rows), self._chosen, self._trained.model_copy(update={"abbreviated": abbreviated})
         )
@@ -60,14 +70,33 @@ class Cells:
 
     def numbers(self, column: Column) -> Array:
         """float64 for each row, with NaN where the cell is missing."""
+        if column.numbers is not None:
+            return column.numbers
         readings, _ = self._numbers(column)
         mark = _better(readings)
         if mark is None and (doubt := _doubtful(column, readings)):
-            mark = self.notation().decimal_mark or self._usual_mark(column, doubt)
+            is_stored_number = not self.sheet.separator and "." in doubt and not self._chosen.decimal_mark
+            mark = "point" if is_stored_number else self.notation().decimal_mark or self._usual_mark(column, doubt)
         return self._by_row(column, readings[mark or "point"], "number")
 
     def unit(self, column: Column) -> str:
-        return self._numbers(column)[1]
+        return self._numbers(column)[1] if column.numbers is None else ""
+
+    def digest(self) -> str:
+        """Changes with the cells, and not with the order of the columns or the way that the file was saved."""
+        state = hashlib.sha256()
+        for column in sorted(self.sheet.columns, key=lambda column: loose(column.name)):
+            numbers, unit = column.numbers, ""
+            if numbers is None and self.kind(column) == "number":
+                readings, unit = self._numbers(column)
+                values = readings[_better(readings) or "point"]
+                numbers = None if _unread(column, values).any() else values[column.codes]
+            state.update(json.dumps([loose(column.name), unit]).encode())
+            for start in range(0, column.distinct if numbers is None else 0, _TEXTS_AT_ONCE):
+                texts = column.texts_at(range(start, min(start + _TEXTS_AT_ONCE, column.distinct)))
+                state.update("\0".join(texts).encode(errors="surrogatepass"))
+            state.update((column.codes.astype("<i4") if numbers is None else keys_of_numbers(numbers)).data)
+        return state.hexdigest()
 
     def dates(self, column: Column) -> Array:
         """Days since 1970 for each row, with NaN where the cell is missing."""
@@ -95,7 +124,7 @@ class Cells:
             return "point"
         if self._mark:
             return self._mark
-        if separator == "," or (separator == "\t" and "." in doubt):
+        if separator in (",", "") or (separator == "\t" and "." in doubt):
             return "point"
         raise UserError(
             f"{self.sheet.where(column, doubt)} may have a decimal mark or a thousands mark. "
@@ -115,9 +144,13 @@ class Cells:
         return by_row
 
     def _kind(self, column: Column) -> Kind | None:
-        spread = range(0, len(column.texts), len(column.texts) // _PROBED_TEXTS + 1)
-        probed = [place for place in spread if not has_no_value(column.texts[place])]
-        texts, counts = [column.texts[place] for place in probed], column.counts()[probed]
+        if column.numbers is not None:
+            return "number"
+        spread = range(0, column.distinct, column.distinct // _PROBED_TEXTS + 1)
+        probed = {
+            place: text for place, text in zip(spread, column.texts_at(spread), strict=True) if not has_no_value(text)
+        }
+        texts, counts = list(probed.values()), column.counts()[list(probed)]
 
         def mostly(first: Array, second: Array) -> bool:
             return bool(2 * counts[np.isfinite(np.fmax(first, second))].sum() > counts.sum())
@@ -128,10 +161,15 @@ class Cells:
             return "date"
         return "number" if is_number else None
 
+    def _shown_mark(self, column: Column) -> DecimalMark | None:
+        if column.numbers is None:
+            return _better(self._numbers(column)[0])
+        return "point" if column.shows_point else None
+
     def _notation(self) -> Notation:
         columns = self.sheet.columns
         return Notation(
-            decimal_mark=_agreed(_better(self._numbers(each)[0]) for each in columns if self.kind(each) == "number"),
+            decimal_mark=_agreed(self._shown_mark(each) for each in columns if self.kind(each) == "number"),
             date_order=_agreed(_better(self._dates(each)) for each in columns if self.kind(each) == "date"),
             abbreviated=[each.name for each in columns if self.kind(each) == "number" and self._expands(each)],
         )

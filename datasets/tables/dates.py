@@ -3,8 +3,9 @@
 import math
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import date
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -32,6 +33,7 @@ _FORMS = [
         r"(?P<month>[a-z]+)\.?[- ](?P<year>\d{4})",
     )
 ]
+_ISO_LINES = re.compile(r"(?:(?:[12]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d)?)?)?\n)*+", re.ASCII)
 _EPOCH = date(1970, 1, 1)
 # A spreadsheet shows a date that has lost its format as the days since the end of 1899.
 _SERIAL = re.compile(r"[1-7]\d{4}(?:[.,]\d+)?")
@@ -40,6 +42,11 @@ _SERIAL_OF_EPOCH = 25569
 
 def read_dates(texts: Sequence[str]) -> dict[DateOrder, Array]:
     """The texts read in each order. NaN stands for a text that is not a date in that order."""
+    if _ISO_LINES.fullmatch("\n".join([*texts, ""])):
+        with suppress(ValueError):  # A day that the month lacks.
+            moments = np.array(texts, "datetime64[s]")
+            days, seconds = np.divmod(moments.astype(np.int64), 86400)
+            return dict.fromkeys(get_args(DateOrder), np.where(np.isnat(moments), np.nan, days + seconds / 86400))
     pairs = np.array([_parse(text.lower()) for text in texts]).reshape(-1, 2)
     return {"day_first": pairs[:, 0], "month_first": pairs[:, 1]}
 

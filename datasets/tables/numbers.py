@@ -16,7 +16,7 @@ DecimalMark = Literal["point", "comma"]
 _ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 _MISSING = {"", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "\\n", "?", *_ERRORS}
 # These can be a category, but not a number or a date.
-_NO_VALUE = {*_MISSING, "none", "nil", "missing", "unknown", "-", "--", "–", "—", "."}
+NO_VALUE = {*_MISSING, "none", "nil", "missing", "unknown", "-", "--", "–", "—", "."}
 
 _PLAIN_LINES = re.compile(r"(?:(?:-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?|NA|NaN|nan|)\n)*+", re.ASCII)
 _DECIMAL_POINT = re.compile(r"\.(?!\d{3}\D)|^-?0\.", re.MULTILINE)
@@ -31,7 +31,7 @@ _NOTATIONS: dict[DecimalMark, re.Pattern[str]] = {
     "comma": re.compile(r"(?P<whole>\d*|[1-9]\d{0,2}(?:[.' ]\d{3})+)(?:,(?P<part>\d*))?"),
 }
 MULTIPLES = {"k": 1e3, "K": 1e3, "m": 1e6, "M": 1e6, "B": 1e9, "bn": 1e9}
-_LARGEST = float(np.finfo(np.float32).max)
+LARGEST = float(np.finfo(np.float32).max)
 
 
 def is_missing(text: str) -> bool:
@@ -45,7 +45,7 @@ def is_blank(text: str) -> bool:
 
 def has_no_value(text: str) -> bool:
     """Whether the cell is missing, in a column of numbers or dates."""
-    return text.lower() in _NO_VALUE
+    return text.lower() in NO_VALUE
 
 
 def read_numbers(texts: Sequence[str], expands: bool = False) -> tuple[dict[DecimalMark, Array], str]:
@@ -54,7 +54,7 @@ def read_numbers(texts: Sequence[str], expands: bool = False) -> tuple[dict[Deci
     With `expands`, 50K is 50,000. Otherwise K is a unit, such as kelvin.
     """
     pairs, unit = (_read_plain(texts), "") if _are_plain(texts) else _read_dressed(texts, expands)
-    pairs[np.abs(pairs) > _LARGEST] = math.nan
+    pairs[np.abs(pairs) > LARGEST] = math.nan
     return {"point": pairs[:, 0], "comma": pairs[:, 1]}, unit
 
 

@@ -1,12 +1,14 @@
 """Decides what each column is: a number, a date, a category, or something that a net cannot learn from."""
 
 import re
+from collections.abc import Callable
 
 import numpy as np
 
 from singa.datasets.tables.cells import Cells
+from singa.datasets.tables.columns import Column
 from singa.datasets.tables.numbers import is_missing, without_zero_part
-from singa.datasets.tables.sheet import ROW_NUMBER_NAMES, Column
+from singa.datasets.tables.sheet import ROW_NUMBER_NAMES
 from singa.datasets.tables.text import folded, words
 from singa.engine.arrays import Array
 
@@ -14,7 +16,7 @@ Role = str
 """One of `USABLE`, or the reason to leave a column out."""
 
 NUMBER, DATE, CATEGORY = USABLE = ("number", "date", "category")
-FEW_VALUES = 20
+FEW_VALUES, _MANY = 20, 50_000
 IDENTIFIER, FREE_TEXT, CONSTANT = "an identifier", "free text", "the same in every row"
 
 _KEY_WORDS = {"id", "uuid", "guid"}
@@ -30,8 +32,8 @@ def category(text: str) -> str:
 
 
 def role_of(cells: Cells, column: Column) -> Role:
-    if _is_measurement(cells, column):
-        return NUMBER
+    if role := _plain_role(cells, column):
+        return role
     values = column.map(category)
     counts = values.counts()[[bool(text) for text in values.texts]]
     if not len(counts):
@@ -49,35 +51,59 @@ def role_of(cells: Cells, column: Column) -> Role:
     return DATE if kind == "date" else _number_role(cells, values, counts)
 
 
-def _is_measurement(cells: Cells, column: Column) -> bool:
-    """The usual column of a large table, known without comparing its many values as text."""
-    if cells.kind(column) != "number" or len(column.texts) <= FEW_VALUES or _CODE_WORDS & set(words(column.name)):
-        return False
-    return not cells.strays(column).any() and bool((cells.numbers(column) % 1 > 0).any())
+def _plain_role(cells: Cells, column: Column) -> Role | None:
+    """Of the usual columns of a large table, without comparing their many values as text."""
+    kind, rows = cells.kind(column), len(cells.sheet)
+    if column.numbers is not None and not _names_codes(column) and len(np.unique(column.numbers[:_MANY])) > FEW_VALUES:
+        numbers = column.numbers[~np.isnan(column.numbers)]
+        if numbers.min() < 0 or (numbers != np.floor(numbers)).any():
+            return NUMBER
+        return _whole_number_role(
+            cells, column.name, column.distinct - (len(numbers) < rows), len(numbers), lambda: numbers
+        )
+    if column.distinct <= FEW_VALUES:
+        return None
+    if 2 * column.distinct > rows > _MANY and (kind is None or (kind == "number" and _names_codes(column))):
+        some = [column[row] for row in range(0, rows, rows // 200)]
+        return FREE_TEXT if np.mean([word_count(text) for text in some if text] or [0]) >= 2 else IDENTIFIER
+    if kind is None or column.numbers is not None or cells.strays(column).any():
+        return None
+    if kind == "date":
+        return DATE
+    return NUMBER if _CODE_WORDS.isdisjoint(words(column.name)) and (cells.numbers(column) % 1 > 0).any() else None
+
+
+def _names_codes(column: Column) -> bool:
+    name = words(column.name)
+    return bool(name) and (name[-1] in _CODE_WORDS or name[0] in _KEY_WORDS)
 
 
 def _number_role(cells: Cells, values: Column, counts: Array) -> Role:
-    name = words(values.name) or ["no"]  # A column called # numbers the rows.
     texts = [text for text in values.texts if text]
-    if name[-1] in _CODE_WORDS or name[0] in _KEY_WORDS:
+    if _names_codes(values):
         return _text_role(values, counts)
     if not all(map(str.isdecimal, texts)):
         return NUMBER
-    distinct = len(counts) == len(cells.sheet)
     # Months and hours are padded too, but to two digits.
     if any(len(text) > 2 and _PADDED.fullmatch(text) for text in texts) and len(set(map(len, texts))) == 1:
         return _text_role(values, counts)
-    if name[-1] in _COUNTER_WORDS and len(counts) > max(FEW_VALUES, counts.sum() / 4):
+    return _whole_number_role(cells, values.name, len(counts), counts.sum(), lambda: np.array(texts, np.float64))
+
+
+def _whole_number_role(cells: Cells, heading: str, distinct: int, filled: int, numbers: Callable[[], Array]) -> Role:
+    name = words(heading) or ["no"]  # A column called # numbers the rows.
+    if name[-1] in _COUNTER_WORDS and distinct > max(FEW_VALUES, filled / 4):
         return IDENTIFIER
-    if distinct and (values.name in ROW_NUMBER_NAMES or name == ["index"] or _counts_rows(cells, texts)):
+    if distinct == len(cells.sheet) and (
+        heading in ROW_NUMBER_NAMES or name == ["index"] or _counts_rows(cells, numbers())
+    ):
         return IDENTIFIER
     return NUMBER
 
 
-def _counts_rows(cells: Cells, texts: list[str]) -> bool:
+def _counts_rows(cells: Cells, numbers: Array) -> bool:
     """In a table of two columns, 1, 2, 3... is all that there is to learn from."""
-    start = int(texts[0] == "1")
-    return len(cells.sheet.columns) > 2 and texts == [str(start + row) for row in range(len(texts))]
+    return len(cells.sheet.columns) > 2 and np.array_equal(numbers, np.arange(len(numbers)) + (numbers[0] == 1))
 
 
 def word_count(text: str) -> int:

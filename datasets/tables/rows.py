@@ -7,12 +7,15 @@ import json
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
+from singa.datasets.tables.files import LARGE_BYTES, is_large, is_utf8, opened, start_of
 from singa.engine.errors import UserError
+from singa.engine.home import available_host_bytes
 from singa.engine.text import quoted
 
 logger = logging.getLogger(__name__)
@@ -23,7 +26,6 @@ _ENCODING_KEY = ("data", "encoding")
 _WESTERN = ("windows-1252", "iso-8859-1")
 _SEPARATORS = "\t;,|"
 _SEPARATOR_HINT = re.compile(r'"?sep=(.)"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
-_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _NUMERIC = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?", re.IGNORECASE)
 
 LONGEST_CELL = 2**24
@@ -53,48 +55,67 @@ class Rows:
     """The rows of a file that hold anything. With `peek`, only its start is read, and nothing is logged."""
 
     def __init__(self, path: Path, encoding: Encoding | None = None, peek: bool = False) -> None:
-        self._path, self._peek = path, peek
-        self._data = _read(path, 2**18) if peek else read_text(path, encoding).encode()
-        self._encoding = json.detect_encoding(self._data) if peek else "utf-8"
-        self._hint = _SEPARATOR_HINT.match(self._lines().readline())
+        self.path, self._peek, self._encoding = path, peek, "utf-8"
+        self._data: bytes | None = start_of(path, 2**18)
+        self.has_line_feeds = not re.search(rb"\r[^\n]", self._data)
+        if peek:
+            self._encoding = json.detect_encoding(self._data)
+        elif is_large(path) and _may_be_utf8(self._data, encoding) and is_utf8(path):
+            self._data = None
+        else:
+            self._data = read_text(path, encoding).encode()
+        self._hint = _SEPARATOR_HINT.match(next(self._lines(), ""))
         self.separator = self._hint[1] if self._hint else max(_SEPARATORS, key=self._regularity)
 
     def __iter__(self) -> Iterator[Row]:
-        return self._split(self.separator, checks_quotes=not self._peek)
+        return self.split(self._lines(), self.separator, checks_quotes=not self._peek)
 
-    def _lines(self) -> io.TextIOWrapper:
-        return io.TextIOWrapper(io.BytesIO(self._data), self._encoding, errors="replace", newline="")
+    def stream(self) -> AbstractContextManager[IO[bytes]]:
+        return opened(self.path) if self._data is None else io.BytesIO(self._data)
 
-    def _split(self, separator: str, checks_quotes: bool = False) -> Iterator[Row]:
+    def _lines(self) -> Iterator[str]:
+        with self.stream() as file:
+            yield from io.TextIOWrapper(
+                file, "utf-8-sig" if self._data is None else self._encoding, "replace", newline=""
+            )
+
+    def split(self, lines: Iterable[str], separator: str, first: int = 1, checks_quotes: bool = True) -> Iterator[Row]:
+        """`first` is the number of the first of those lines."""
         # A quote that is never closed swallows this last line. The module's strict mode would refuse `"a" ,b` too.
-        reader = csv.reader(chain(self._lines(), [_END]), delimiter=separator, skipinitialspace=True)
-        line = 1
-        for cells in self._within_limit(reader):
+        reader = csv.reader(chain(lines, [_END]), delimiter=separator, skipinitialspace=True)
+        line = first
+        for cells in self._within_limit(reader, first):
             if cells and cells[-1].endswith(_END):
                 if checks_quotes and cells != [_END]:
-                    raise UserError(f"{self._path}:{line}: a double quote opens a cell, but none closes it.")
+                    raise UserError(f"{self.path}:{line}: a double quote opens a cell, but none closes it.")
                 return
             if any(map(str.strip, cells)) and not (self._hint and line == 1):
                 yield Row(line, cells)
-            line = reader.line_num + 1
+            line = reader.line_num + first
 
-    def _within_limit(self, reader: Any) -> Iterator[list[str]]:
+    def _within_limit(self, reader: Any, first: int) -> Iterator[list[str]]:
         try:
             yield from reader
         except csv.Error as error:
             message = (
                 f"a cell has over {LONGEST_CELL:,} characters, which is the limit. A double quote may be unclosed."
             )
-            raise UserError(f"{self._path}:{reader.line_num}: {message}") from error
+            raise UserError(f"{self.path}:{reader.line_num + first - 1}: {message}") from error
 
     def _regularity(self, separator: str) -> float:
         """How many of the first rows the separator cuts into the same number of cells."""
-        widths = Counter(len(row.cells) for row in islice(self._split(separator), PREVIEW_ROWS))
+        rows = self.split(self._lines(), separator, checks_quotes=False)
+        widths = Counter(len(row.cells) for row in islice(rows, PREVIEW_ROWS))
         cut = [count for width, count in widths.items() if width > 1]
         if len(cut) > 1 and not widths[1]:  # Rows that omit their last empty cells are uneven, but all are cut.
             return max(max(cut), sum(cut) - 1.5)
         # A file of one column has no separator, and counts as comma-separated.
         return max(cut) if sum(cut) >= widths[1] and cut else 0.5 * (separator == ",")
+
+
+def _may_be_utf8(start: bytes, encoding: Encoding | None) -> bool:
+    named = encoding and encoding.certain
+    return codecs.lookup(named or json.detect_encoding(start)).name.startswith("utf-8")
 
 
 def read_text(path: Path, encoding: Encoding | None = None) -> str:
@@ -126,15 +147,14 @@ def _require_western(path: Path, text: str, is_checked: bool) -> None:
     logger.info("%s is not UTF-8, so it is read as Windows-1252. data.encoding names another code page.", path)
 
 
-def _read(path: Path, size: int = -1) -> bytes:
-    try:
-        with path.open("rb") as file:
-            data = file.read(size)
-    except OSError as error:
-        raise UserError(f"Could not read {path}: {error.strerror}.") from error
-    if data.startswith(_WORKBOOK_STARTS):
-        raise UserError(f"{path} is a workbook or an archive, not text. Save the sheet as CSV UTF-8.")
-    return data
+def _read(path: Path) -> bytes:
+    """A small archive can unpack to any size."""
+    blocks, most = list[bytes](), available_host_bytes() // 4 // LARGE_BYTES + 1
+    with opened(path) as file:
+        blocks += islice(iter(lambda: file.read(LARGE_BYTES), b""), most + 1)
+    if len(blocks) > most:
+        raise UserError(f"{path} is too large to decode in memory. Save it as UTF-8, which is read piece by piece.")
+    return b"".join(blocks)
 
 
 def find_header(preview: Sequence[Row]) -> int:

@@ -11,7 +11,7 @@ from singa.datasets.examples import TargetColumn, Wanted, Where
 from singa.datasets.samples import narrowed
 from singa.datasets.spec import DataSpec
 from singa.datasets.tables.cells import Cells
-from singa.datasets.tables.sheet import Column
+from singa.datasets.tables.columns import Column
 from singa.engine.arrays import Array
 from singa.engine.errors import UserError
 from singa.engine.graph.core import Value
@@ -24,6 +24,7 @@ from singa.engine.text import listing
 MOST_NAMES_SHOWN = 3
 LEAST_CHANCE = 1e-30
 Given = str | list[str] | float | dict[str, float] | None
+AnswerColumns = dict[str, Sequence[str] | Array]
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,7 +93,7 @@ class Target(Part, kind="target"):
 
     @classmethod
     def require_job_task(cls, spec: DataSpec) -> None:
-        if spec.task not in ("auto", cls.task):
+        if spec.target_task not in (None, cls.task):
             raise UserError(f"The targets of {spec.source} are for {cls.task}, not {spec.task}.", ("data", "task"))
 
     @classmethod
@@ -122,6 +123,13 @@ class Target(Part, kind="target"):
 
     def in_units(self, keeps_scale: bool) -> Self:
         """For a net whose outputs mean something as they are. `keeps_scale` if only their zero does."""
+        return self
+
+    @property
+    def has_threshold(self) -> bool:
+        return False
+
+    def with_threshold(self, threshold: float) -> Self:
         return self
 
     def with_usual(self, stored: Array) -> Self:
@@ -194,6 +202,18 @@ class Target(Part, kind="target"):
     def answers(self, outputs: Array, top: int | None) -> list[Answer]:
         raise NotImplementedError
 
+    def answer_columns(self, outputs: Array, top: int | None) -> AnswerColumns:
+        """The same by heading, for a table."""
+        answers = self.answers(outputs, top)
+        ranks = zip(*((answer.scores or {}).items() for answer in answers), strict=True)
+        columns: AnswerColumns = {"label": [label_text(answer.label or "") for answer in answers]}
+        for rank, pairs in enumerate(ranks, 1):
+            columns |= {
+                f"class_{rank}": [name for name, _ in pairs],
+                f"score_{rank}": np.array([one for _, one in pairs]),
+            }
+        return columns
+
     def findings(self, decoded: Array, stored: Array) -> Findings:
         raise NotImplementedError
 
@@ -214,6 +234,10 @@ def softmax(logits: Array) -> Array:
     """Over the last axis, in float64."""
     wide = logits.astype(np.float64)
     return np.asarray(np.exp(wide - np.logaddexp.reduce(wide, -1, keepdims=True)))
+
+
+def label_text(label: str | Sequence[str]) -> str:
+    return label if isinstance(label, str) else ";".join(label)
 
 
 def few(texts: Sequence[str]) -> str:

@@ -1,18 +1,20 @@
 """One class a sample. The device gets its place, and never a row as long as the list of classes."""
 
 import logging
+import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Self
+from typing import Annotated, Any, Self
 
 import numpy as np
+from pydantic import Field
 
 from singa.datasets.examples import TargetColumn, Wanted, Where
 from singa.datasets.spec import DataSpec
 from singa.datasets.tables.cells import Cells
+from singa.datasets.tables.columns import Column
 from singa.datasets.tables.numbers import without_zero_part
-from singa.datasets.tables.sheet import Column
-from singa.datasets.targets.base import LEAST_CHANCE, Given, require, softmax
+from singa.datasets.targets.base import LEAST_CHANCE, Given, Target, require, softmax
 from singa.datasets.targets.named import (
     NamedOutputs,
     are_whole_numbers,
@@ -26,6 +28,7 @@ from singa.engine.graph.core import Value
 from singa.engine.nn.ends import Batch, Comparison, Findings, Outcomes
 from singa.engine.nn.losses import SoftmaxCrossEntropy
 from singa.engine.nn.metrics import Accuracy
+from singa.engine.nn.ranking import Ranking
 from singa.engine.text import listing, quoted, some
 
 logger = logging.getLogger(__name__)
@@ -44,6 +47,34 @@ class Classes(NamedOutputs, type="classes"):
     usual_loss = SoftmaxCrossEntropy
     usual_metrics = (Accuracy,)
     has_one_class = True
+
+    threshold: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """Of two classes, the probability from which the rarer is the answer."""
+
+    @property
+    def has_threshold(self) -> bool:
+        return self.threshold is not None
+
+    def with_threshold(self, threshold: float) -> Self:
+        return self.model_copy(update={"threshold": threshold}) if len(self.outputs) == 2 else self
+
+    @property
+    def _rarer(self) -> int:
+        return int(self.usual is None or self.usual[1] <= self.usual[0])
+
+    def _said(self, outputs: Array) -> Array:
+        if self.threshold is None:
+            return np.asarray(outputs.argmax(axis=1))
+        log_odds = outputs[:, self._rarer] - outputs[:, 1 - self._rarer]
+        return np.where(log_odds >= math.log(self.threshold / (1 - self.threshold)), self._rarer, 1 - self._rarer)
+
+    def carried(self, fresh: Target) -> Target:
+        kept = super().carried(fresh)
+        return kept if kept is fresh else kept.model_copy(update={"threshold": None})
+
+    def export_facts(self) -> dict[str, Any]:
+        rule = {"threshold": {self.outputs[self._rarer]: self.threshold}} if self.threshold else {}
+        return super().export_facts() | rule
 
     @classmethod
     def from_cells(cls, cells: Cells, column: Column, wanted: Wanted) -> TargetColumn:
@@ -122,19 +153,32 @@ class Classes(NamedOutputs, type="classes"):
         return maths.softmax(outputs)
 
     def label(self, outputs: Array, order: Sequence[int]) -> str:
-        return self.outputs[order[0]]
+        return self.outputs[self._said(outputs[None])[0] if self.threshold else order[0]]
+
+    def label_texts(self, outputs: Array) -> list[str]:
+        return list(map(self.outputs.__getitem__, self._said(outputs).tolist()))
+
+    def _rankings(self, logits: Array, true: Array) -> dict[str, Ranking]:
+        if logits.shape[1] == 2:
+            rarer = self._rarer
+            return {self.outputs[rarer]: Ranking(logits[:, rarer] - logits[:, 1 - rarer], true == rarer)}
+        chances = softmax(logits).clip(LEAST_CHANCE, 1 - 2**-53) if logits.size else logits
+        log_odds = np.log(chances) - np.log1p(-chances)
+        return {self.outputs[place]: Ranking(own, true == place) for place, own in enumerate(log_odds.T)}
 
     def findings(self, decoded: Array, stored: Array) -> Findings:
         true, said = _likeliest(stored).astype(np.int64), decoded[:, 0].astype(np.int64)
+        said = self._said(decoded[:, 2:]) if self.threshold else said
 
         def counts(weights: Array) -> Array:
             pairs = [(true, weights * (true == said)), (said, weights), (true, weights)]
             return np.stack([np.bincount(*pair, minlength=len(self.outputs)) for pair in pairs])
 
-        return Findings(true != said, counts, classes=(true, said))
+        return Findings(true != said, counts, classes=(true, said), rankings=self._rankings(decoded[:, 2:], true))
 
     def said_text(self, decoded: Array) -> str:
-        return f"{self.outputs[int(decoded[0])]} ({decoded[1]:.0%})"
+        said = int(self._said(decoded[None, 2:])[0] if self.threshold else decoded[0])
+        return f"{self.outputs[said]} ({decoded[1] if said == decoded[0] else 1 - decoded[1]:.0%})"
 
     def true_text(self, rows: Batch) -> str:
         if "expected" in rows:
@@ -165,9 +209,10 @@ class _Comparison(Comparison):
 
     @cached_property
     def decoded(self) -> Value:
-        """The class, and its probability."""
+        """The class and its probability; then the logits, where they are few or wanted."""
         top = self.outputs.max(-1, keepdims=True)
-        return maths.concatenate([self._said, 1 / maths.exp(self.outputs - top).sum(-1, keepdims=True)])
+        logits = [self.outputs] * (self.keeps_scores or self.outputs.channels == 2)
+        return maths.concatenate([self._said, 1 / maths.exp(self.outputs - top).sum(-1, keepdims=True), *logits])
 
     def right(self) -> Value:
         return maths.equal(self._said, self.rows["class"])

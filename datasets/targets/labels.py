@@ -7,7 +7,7 @@ import numpy as np
 
 from singa.datasets.examples import TargetColumn, Wanted, Where
 from singa.datasets.tables.cells import Cells
-from singa.datasets.tables.sheet import Column
+from singa.datasets.tables.columns import Column
 from singa.datasets.tables.text import loose
 from singa.datasets.targets.base import LEAST_CHANCE, few
 from singa.datasets.targets.named import NamedOutputs, in_order, numbered_classes, warn_of_odd_labels
@@ -17,6 +17,7 @@ from singa.engine.graph.core import Value
 from singa.engine.nn.ends import Batch, Comparison, Findings, Outcomes
 from singa.engine.nn.losses import SigmoidCrossEntropy
 from singa.engine.nn.metrics import F1, Accuracy
+from singa.engine.nn.ranking import Ranking
 from singa.engine.text import quoted, some
 
 MARKS = ";|,"
@@ -74,7 +75,9 @@ class Labels(NamedOutputs, type="labels"):
     def findings(self, decoded: Array, stored: Array) -> Findings:
         said, true = decoded > 0, stored >= 0.5
         marks = np.stack([said & true, said, true])
-        return Findings((said != true).mean(axis=1), lambda weights: np.einsum("n,cnk->ck", weights, marks))
+        rankings = dict(zip(self.outputs, map(Ranking, decoded.T, true.T), strict=True))
+        mistakes = (said != true).mean(axis=1)
+        return Findings(mistakes, lambda weights: np.einsum("n,cnk->ck", weights, marks), rankings=rankings)
 
     def said_text(self, decoded: Array) -> str:
         chances = self.scores(decoded)

@@ -10,10 +10,10 @@ import numpy as np
 from singa.datasets.examples import TargetColumn, Wanted, Where
 from singa.datasets.spec import DataSpec
 from singa.datasets.tables.cells import Cells
+from singa.datasets.tables.columns import Column
 from singa.datasets.tables.numbers import has_no_value, is_blank, is_missing
-from singa.datasets.tables.sheet import Column
 from singa.datasets.tables.text import folded
-from singa.datasets.targets.base import Answer, Target, few, require, rows_named
+from singa.datasets.targets.base import Answer, AnswerColumns, Target, few, label_text, require, rows_named
 from singa.engine.arrays import Array
 from singa.engine.errors import UserError, suggest
 from singa.engine.text import counted, listing, quoted
@@ -96,6 +96,17 @@ class NamedOutputs(Target):
             names = self.outputs if top is None else [self.outputs[place] for place in shown]
             answers.append(Answer(self.label(row, order), dict(zip(names, scores[shown].tolist(), strict=True))))
         return answers
+
+    def answer_columns(self, outputs: Array, top: int | None) -> AnswerColumns:
+        if top is not None:
+            return super().answer_columns(outputs, top)
+        scores = {f"score_{name}": one for name, one in zip(self.outputs, self.scores(outputs).T, strict=True)}
+        return {"label": self.label_texts(outputs), **scores}
+
+    def label_texts(self, outputs: Array) -> list[str]:
+        return [
+            label_text(self.label(*each)) for each in zip(outputs, np.argsort(-outputs, kind="stable"), strict=True)
+        ]
 
     def shares_text(self, shares: Mapping[int, float]) -> str:
         """A mixed or soft target shows its shares."""

@@ -10,8 +10,8 @@ import numpy as np
 
 from singa.datasets.examples import TargetColumn, Wanted, Where
 from singa.datasets.tables.cells import Cells
+from singa.datasets.tables.columns import Column
 from singa.datasets.tables.numbers import has_no_value, without_zero_part
-from singa.datasets.tables.sheet import Column
 from singa.datasets.targets import Classes, Labels, Target, Values
 from singa.datasets.targets.base import require
 from singa.datasets.targets.classes import is_binary, sum_to_one
@@ -27,6 +27,8 @@ def kind_of_cells(cells: Cells, column: Column, wanted: Wanted, most_classes: in
     """Up to `most_classes` whole numbers are classes."""
     if wanted.task:
         return Target.for_task(wanted.task)
+    if column.numbers is not None and not wanted.outputs and column.distinct > most_classes + 1:
+        return Values
     labels = {without_zero_part(text) for text in column.texts if not has_no_value(text)}
     are_numbers = cells.kind(column) == "number"
     if _are_label_sets(labels, ";|" if are_numbers else MARKS) or are_spaced_labels(column):

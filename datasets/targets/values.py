@@ -11,9 +11,8 @@ from singa.datasets.inputs.moments import column_moments
 from singa.datasets.samples import narrowed
 from singa.datasets.spec import DataSpec
 from singa.datasets.tables.cells import Cells
-from singa.datasets.tables.numbers import has_no_value
-from singa.datasets.tables.sheet import Column
-from singa.datasets.targets.base import Answer, Target, few, rows_named
+from singa.datasets.tables.columns import Column
+from singa.datasets.targets.base import Answer, AnswerColumns, Target, few, rows_named
 from singa.engine.arrays import Array
 from singa.engine.errors import UserError
 from singa.engine.graph.core import Value, active_graph
@@ -43,7 +42,7 @@ class Values(Target, type="values"):
 
     @classmethod
     def lacking(cls, cells: Cells, column: Column, wanted: Wanted) -> Array:
-        return column.rows_with(has_no_value)
+        return column.without_value()
 
     @classmethod
     def from_cells(cls, cells: Cells, column: Column, wanted: Wanted) -> TargetColumn:
@@ -124,6 +123,10 @@ class Values(Target, type="values"):
     def answers(self, outputs: Array, top: int | None) -> list[Answer]:
         rows, names = self.scores(outputs).tolist(), self.outputs
         return [Answer(value=row[0] if len(row) == 1 else dict(zip(names, row, strict=True))) for row in rows]
+
+    def answer_columns(self, outputs: Array, top: int | None) -> AnswerColumns:
+        headings = [f"value_{name}" for name in self.outputs] if len(self.outputs) > 1 else ["value"]
+        return dict(zip(headings, self.scores(outputs).T, strict=True))
 
     def findings(self, decoded: Array, stored: Array) -> Findings:
         return Findings(values=(stored.astype(np.float64), self.scores(decoded)))

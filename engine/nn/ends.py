@@ -1,7 +1,7 @@
 """What the engine needs to know of a net's inputs and targets. `datasets` has the parts that provide it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Protocol
 
@@ -12,6 +12,8 @@ from singa.engine.graph.core import DataType, Graph, Value
 from singa.engine.graph.maths import where
 from singa.engine.graph.ops.feeding import Border
 from singa.engine.graph.ops.token_loss import Decoder
+from singa.engine.nn.columns import RawColumn
+from singa.engine.nn.ranking import Ranking
 
 Task = Literal["classification", "multi_label", "regression", "language_model"]
 Batch = Mapping[str, Array]
@@ -55,6 +57,12 @@ class NetInput(Protocol):
     def export_facts(self) -> dict[str, Any]:
         """What a program needs in order to feed an exported net."""
 
+    def raw_columns(self) -> Sequence[RawColumn]:
+        """The table columns that an export takes in its place."""
+
+    def raw_example(self, count: int) -> Batch:
+        """Their cells in `example`."""
+
 
 class Comparison:
     """One target's outputs beside its true values, in the active graph. Each kind of target has what suits it.
@@ -69,6 +77,8 @@ class Comparison:
     decode: Decoder | None = None
     """Set where `outputs` are features, of which this makes each position's logits."""
 
+    keeps_scores = False
+    """Whether `decoded` must tell every class's score."""
     kept: Sequence[Value] = ()
     """What `losses` made that the metrics read too, so that fusion must leave it."""
 
@@ -147,6 +157,8 @@ class Findings:
     """Each sample's true and predicted class, or values."""
     losses: Array | None = None
     """Each sample's, where figures are made of them."""
+    rankings: Mapping[str, Ranking] = field(default_factory=dict)
+    """By class, where the scores were kept. Of two classes, only the rarer has one."""
 
     @property
     def errors(self) -> Array:
@@ -178,6 +190,12 @@ class NetTarget(Protocol):
     def compare(self, outputs: Value, rows: Mapping[str, Value], weights: Value) -> Comparison: ...
 
     def outcomes(self, outputs: Array, expected: Array) -> Outcomes: ...
+
+    def findings(self, decoded: Array, stored: Array) -> Findings: ...
+
+    @property
+    def has_threshold(self) -> bool:
+        """Whether its answer may differ from the device's, which is the likeliest class."""
 
     def scores(self, outputs: Array) -> Array:
         """Outputs as users want them, in float64: probabilities, or values in the target's units."""

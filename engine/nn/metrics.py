@@ -28,6 +28,8 @@ class Metric(Part, kind="metric"):
 
     tasks: ClassVar[tuple[Task, ...]] = ("classification", "multi_label")
     higher_is_better: ClassVar[bool] = True
+    needs_all_samples: ClassVar[bool] = False
+    """It is no sum, so only evaluation gives it, through `of_findings`."""
 
     @classmethod
     def member(cls, name: str) -> type[Self]:
@@ -54,6 +56,10 @@ class Metric(Part, kind="metric"):
     def value(self, sums: Array, samples: int) -> float:
         return float(sums / samples)
 
+    def of_findings(self, findings: Findings) -> float | None:
+        """The figure from each sample's answer, if it can be told from those."""
+        return None
+
     def interval(self, figure: float, findings: Findings, sampling: Sampling) -> Interval | None:
         """Around its figure on some samples, if it can tell."""
         return None
@@ -69,6 +75,9 @@ class Accuracy(Metric, type="accuracy"):
 
     def scaled(self, device_sums: Array, comparison: Comparison) -> Array:
         return device_sums / comparison.calls
+
+    def of_findings(self, findings: Findings) -> float | None:
+        return None if findings.mistakes is None else 1 - float(findings.mistakes.mean())
 
     def interval(self, figure: float, findings: Findings, sampling: Sampling) -> Interval:
         return sampling.share(figure)
@@ -101,6 +110,10 @@ class _MeanOverClasses(Metric):
         occurs = sums.any(axis=0)
         return float(class_scores(sums)[self.type_name][occurs].sum() / max(occurs.sum(), 1))
 
+    def of_findings(self, findings: Findings) -> float:
+        assert findings.class_counts is not None and findings.mistakes is not None
+        return self.value(findings.class_counts(np.ones(len(findings.mistakes))), 0)
+
     def interval(self, figure: float, findings: Findings, sampling: Sampling) -> Interval:
         """Resampling sees no doubt in a perfect score, which a share's interval does."""
         counts, mistakes = findings.class_counts, findings.mistakes
@@ -124,6 +137,31 @@ class Recall(_MeanOverClasses, type="recall"):
 
 class F1(_MeanOverClasses, type="f1"):
     """The harmonic mean of a class's precision and recall, averaged over the classes that occur or are predicted."""
+
+
+class _OfRankings(Metric):
+    needs_all_samples = True
+
+    def of_findings(self, findings: Findings, weights: Array | float = 1) -> float | None:
+        figures = [getattr(ranking, self.type_name)(weights) for ranking in findings.rankings.values()]
+        defined = [figure for figure in figures if figure is not None]
+        return float(np.mean(defined)) if defined else None
+
+    def interval(self, figure: float, findings: Findings, sampling: Sampling) -> Interval:
+        """A draw may lack the rare class, and a few cases may all be ranked first by luck."""
+        rankings = findings.rankings.values()
+        cost, cases = sum(len(one.is_true) for one in rankings), sum(int(one.is_true.sum()) for one in rankings)
+        low, high = sampling.percentiles(lambda weights: self.of_findings(findings, weights) or 0, cost)
+        return min(low, figure, cases / (cases + 2)), max(high, figure)
+
+
+class Auc(_OfRankings, type="auc"):
+    """The area under the ROC curve: how often a class's sample scores above another. With more than two classes, it is
+    the mean over each against the rest."""
+
+
+class AveragePrecision(_OfRankings, type="average_precision"):
+    """The area under the precision-recall curve: of the rarer of two classes, or else the mean over all."""
 
 
 class MeanAbsoluteError(Metric, type="mae"):
@@ -160,6 +198,23 @@ class RootMeanSquaredError(Metric, type="rmse"):
     def interval(self, figure: float, findings: Findings, sampling: Sampling) -> Interval:
         low, high = sampling.mean(np.square(findings.errors).mean(axis=1))
         return low**0.5, high**0.5
+
+
+class R2(Metric, type="r2"):
+    """The share of the target's variance that the net explains, averaged over several values."""
+
+    tasks = ("regression",)
+    needs_all_samples = True
+
+    def of_findings(self, findings: Findings, weights: Array | None = None) -> float | None:
+        assert findings.values is not None
+        true = findings.values[0]
+        variance = np.average((true - np.average(true, 0, weights)) ** 2, 0, weights)
+        squares, varies = np.average(findings.errors**2, 0, weights), np.ptp(true, axis=0) * variance > 0
+        return float(np.mean(1 - squares[varies] / variance[varies])) if varies.any() else None
+
+    def interval(self, figure: float, findings: Findings, sampling: Sampling) -> Interval:
+        return sampling.percentiles(lambda weights: self.of_findings(findings, weights) or 0, findings.errors.size)
 
 
 class Perplexity(Metric, type="perplexity"):

@@ -14,11 +14,13 @@ from singa.engine.graph.ops.elementwise import cast
 from singa.engine.graph.ops.shape import reshape
 from singa.engine.graph.ops.token_loss import Decoder
 from singa.engine.nn.adapters import Lora
+from singa.engine.nn.columns import Encoded
 from singa.engine.nn.layers.activations import Relu
 from singa.engine.nn.layers.base import Layer, visible_shape
 from singa.engine.nn.layers.convolution import Dense
 from singa.engine.nn.layers.joining import Add
 from singa.engine.nn.layers.scope import LayerRow, Scope, Trace, Training
+from singa.engine.nn.layers.tables import ColumnEmbedding
 from singa.engine.nn.parameters import Parameter, unmatched
 from singa.engine.nn.sequences import Sequences
 from singa.engine.parts import Location, Part, Spec
@@ -80,6 +82,10 @@ class NetSpec(Spec):
         return self.model.layers() if isinstance(self.model, Model) else self.layers or []
 
     @property
+    def embeds_columns(self) -> bool:
+        return any(isinstance(layer, ColumnEmbedding) for layer in self.all_layers())
+
+    @property
     def reads_tokens(self) -> bool:
         """Of a net that is not pretrained."""
         layers = self.all_layers()
@@ -103,6 +109,8 @@ class Net:
     """What the last dense layer reads."""
     sequences: Sequences
     decode: Decoder | None = None
+    members: Sequence[Value] = ()
+    """For each target, the (N, members, size) of which `outputs` is the mean, if the net has such."""
 
 
 def add_net(
@@ -120,6 +128,7 @@ def add_net(
     output_count, data, sequences = sum(head_sizes), next(iter(inputs.values())), sequences or Sequences()
     by_name = {one.name: one for one in known}
     trace = Trace(graph, data, output_count, training, inputs, sequences, by_name, spec.lora, dtype, given or {})
+    trace.anchor = data.anchor if isinstance(data, Encoded) else None
     key: KeyPath = ("net", "model" if spec.model else "layers")
     result = Scope(trace, "", key).nested(spec.all_layers(), data, key, "")
     mistakes, last = [] if given else _unread_layers(trace, result), trace.rows[-1]
@@ -152,9 +161,18 @@ def add_net(
     if sequences.is_causal:
         return Net([features], *parts, features, sequences, trace.decoders.get(result, lambda rows: rows * 1))
     with graph.active():
-        output = cast(graph, result.reshape(-1, output_count), "float32")
-        outputs = [output[:, start:stop] for start, stop in pairwise([0, *accumulate(head_sizes)])]
-    return Net(outputs, *parts, features, sequences)
+        outputs = _by_target(trace, result.reshape(-1, output_count), head_sizes)
+        members = _by_target(trace, trace.members[result], head_sizes) if training and result in trace.members else []
+    return Net(outputs, *parts, features, sequences, members=members)
+
+
+def _by_target(trace: Trace, result: Value, sizes: Sequence[int]) -> list[Value]:
+    output = cast(trace.graph, result, "float32")
+    if trace.anchor:
+        output = output * trace.anchor.step + trace.anchor.start.reshape(
+            output.shape[0], *[1] * len(output.shape[2:]), -1
+        )
+    return [output[..., start:stop] for start, stop in pairwise([0, *accumulate(sizes)])]
 
 
 def _from_last_matrix(parameters: Sequence[Parameter]) -> list[Parameter]:
@@ -163,7 +181,7 @@ def _from_last_matrix(parameters: Sequence[Parameter]) -> list[Parameter]:
 
 
 def _unread_inputs(trace: Trace, result: Value) -> list[str]:
-    read = {result, *(value for node in trace.graph.nodes for value in node.reads)}
+    read = {result, *trace.also_read, *(value for node in trace.graph.nodes for value in node.reads)}
     return [name for name, value in trace.inputs.items() if value not in read]
 
 

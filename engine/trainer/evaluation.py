@@ -9,8 +9,8 @@ from typing import Self
 import numpy as np
 
 from singa.engine.arrays import Array
-from singa.engine.nn.ends import Batch
-from singa.engine.trainer.heads import Head, Tally
+from singa.engine.nn.ends import Batch, Findings
+from singa.engine.trainer.heads import LOSS, Head, Tally
 from singa.engine.trainer.predictor import Predictor
 
 
@@ -21,18 +21,39 @@ class Evaluation:
     losses: list[Array]
     decoded: list[Array]
     """For each head, of each sample: its loss, and what the net answered."""
+    stored: list[Array]
+    """And its target."""
 
     @cached_property
     def metrics(self) -> dict[str, float]:
-        return self.tally.values(self.heads)
+        """A figure that these samples do not define, such as the AUC of a single class, is left out."""
+        figures = self.tally.values(self.heads)
+        for place, head in enumerate(self.heads):
+            own = [one for one in head.metrics if one.needs_all_samples or head.target.has_threshold]
+            if own and head.prefix + LOSS in figures:
+                findings = self.findings(place)
+                for metric in own:
+                    figure = metric.of_findings(findings)
+                    figures |= {} if figure is None else {head.prefix + metric.label: figure}
+        labels = [
+            LOSS,
+            *(head.prefix + label for head in self.heads for label in (LOSS, *(one.label for one in head.metrics))),
+        ]
+        return {label: figures[label] for label in labels if label in figures}
+
+    def findings(self, place: int) -> Findings:
+        """Of that head, among the samples that have its target."""
+        target = self.heads[place].target
+        present = target.present(self.stored[place])
+        return target.findings(self.decoded[place][present], self.stored[place][present])
 
     @classmethod
     def joined(cls, heads: Sequence[Head], parts: Sequence[Self]) -> Self:
-        losses, decoded = (
+        losses, decoded, stored = (
             [np.concatenate(arrays) for arrays in zip(*lists, strict=True)]
-            for lists in ([part.losses for part in parts], [part.decoded for part in parts])
+            for lists in zip(*((part.losses, part.decoded, part.stored) for part in parts), strict=True)
         )
-        return cls(heads, sum((part.tally for part in parts), Tally()), losses, decoded)
+        return cls(heads, sum((part.tally for part in parts), Tally()), losses, decoded, stored)
 
 
 def evaluate(
@@ -61,7 +82,8 @@ def evaluate(
             decoded[place].append(results[one.comparison.decoded][: stop - start])
         if interrupted():
             break
-    return Evaluation(heads, tally, list(map(np.concatenate, losses)), list(map(np.concatenate, decoded)))
+    stored = [targets[head.target.name][rows.start : rows.start + tally.samples] for head in heads]
+    return Evaluation(heads, tally, list(map(np.concatenate, losses)), list(map(np.concatenate, decoded)), stored)
 
 
 def evaluate_answer(predictor: Predictor, outputs: Sequence[Array], targets: Batch) -> Evaluation:

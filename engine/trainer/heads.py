@@ -23,6 +23,10 @@ class Head:
     prefix: str = ""
     """Goes before its figures' labels where there are several targets. Only then may samples lack one."""
 
+    @property
+    def summed_metrics(self) -> list[Metric]:
+        return [metric for metric in self.metrics if not metric.needs_all_samples]
+
     def scales(self, stored: Array, batches: int = 1) -> Array:
         """For each of so many batches in a row, what makes the mean of its losses a weighted one without the absent."""
         weights = np.where(self.target.present(stored), self.loss.sample_weights(self.target, stored), 0)
@@ -65,7 +69,7 @@ class Tally:
             if count := int(self.sums.get(head.prefix + SAMPLES, self.samples)):
                 loss = float(self.sums[head.prefix + LOSS] / self.samples)
                 figures |= {head.prefix + LOSS: loss, LOSS: figures[LOSS] + loss}
-                for metric in head.metrics:
+                for metric in head.summed_metrics:
                     figures[head.prefix + metric.label] = metric.value(self.sums[head.prefix + metric.label], count)
         return figures
 
@@ -81,13 +85,20 @@ class HeadGraph:
         rows: Mapping[str, Value],
         sums_loss: bool,
         decode: Decoder | None = None,
+        members: Value | None = None,
     ) -> None:
         self.head, self.rows = head, rows
         self.comparison = comparison = head.target.compare(outputs, rows, rows[WEIGHT])
         graph.label, comparison.decode = head.prefix + LOSS, decode
+        comparison.keeps_scores = any(metric.needs_all_samples for metric in head.metrics)
 
         def terms(outputs: Value, expected: Value) -> Value:
-            return head.loss.terms(graph, outputs, head.loss.aims(head.target, expected))
+            aims = head.loss.aims(head.target, expected)
+            if members is None:
+                return head.loss.terms(graph, outputs, aims)
+            each = aims[:, None] * graph.constant(np.ones((members.shape[1], 1)))
+            flat = (one.reshape(-1, one.channels) for one in (members, each))
+            return head.loss.terms(graph, *flat).reshape(*members.shape).mean(1)
 
         with graph.active():
             self.loss = comparison.losses(terms, sums_loss)
@@ -101,7 +112,7 @@ class HeadGraph:
         head, comparison = self.head, self.comparison
         graph.label = "metrics"
         with graph.active():
-            self._on_device = [metric.device_sums(comparison) for metric in head.metrics]
+            self._on_device = [metric.device_sums(comparison) for metric in head.summed_metrics]
             self._count = comparison.present().sum() if head.prefix else None
             if None in self._on_device:
                 self._whole = [comparison.outputs, comparison.expected(), comparison.weights]
@@ -115,7 +126,7 @@ class HeadGraph:
         if self._whole:
             outputs, expected, weights = (results[value].reshape(-1, value.channels) for value in self._whole)
             outcomes = head.target.outcomes(outputs[weights[:, 0] > 0], expected[weights[:, 0] > 0])
-        for metric, value in zip(head.metrics, self._on_device, strict=True):
+        for metric, value in zip(head.summed_metrics, self._on_device, strict=True):
             if value is None:
                 sums[metric.label] = np.asarray(metric.sums(outcomes), np.float64)
             else:

@@ -1,9 +1,9 @@
 """The `train` and `evaluation` blocks of a job."""
 
 import math
-from typing import Self
+from typing import Annotated, Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from singa.engine.parts import Count, NonNegative, Spec, Whole
 from singa.engine.updater.schedules import check_units
@@ -48,6 +48,9 @@ class EvaluationSpec(Spec):
     every_epochs: Whole | None = None
     """How often training evaluates. It always does at the end; 0 means only then. The default is 1, or 0 where
     there is nothing but training data."""
+    threshold: Literal["auto"] | Annotated[float, Field(gt=0, lt=1)] | None = None
+    """Of two classes, say the rarer from this probability on. `auto` chooses it on the validation split, for the best
+    F2. The scores stay as they are."""
     flip: bool = False
     """Test-time augmentation: also show the net each picture's mirror image, and average its outputs."""
     shift: Whole = 0

@@ -4,6 +4,7 @@ import bisect
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -183,7 +184,10 @@ class TrainingStep:
         graph, setup = batch.with_nodes(batch.nodes), self.setup
         net = setup.add_net(graph, self.batch.inputs, dtype, training, whole.parameters if whole else (), length)
         ends = zip(setup.heads, net.outputs, self.batch.targets, strict=True)
-        heads = [HeadGraph(graph, *end, sums_loss=True, decode=net.decode) for end in ends]
+        heads = [
+            HeadGraph(graph, head, outputs, rows, True, net.decode, own)
+            for (head, outputs, rows), own in zip_longest(ends, net.members)
+        ]
         objectives, rules = self._add_objectives(graph, net, heads)
         kept = [*net.outputs, *(head.loss for head in heads), *(loss for loss, _ in objectives)]
         graph = fuse_forward(graph, keep=[*kept, *(value for head in heads for value in head.comparison.kept)])

@@ -12,6 +12,7 @@ from singa.engine.trainer.spec import EvaluationSpec
 from singa_cli.training.ensemble import averaged, averaged_batches, open_nets
 from singa_cli.training.figures import figures_of
 from singa_cli.training.findings import JudgedTarget, judged_targets
+from singa_cli.training.importance import importances
 from singa_cli.training.trained_net import TrainedNet
 
 MOST_CLASSES_IN_CONFUSION = 2000
@@ -27,6 +28,8 @@ class TargetResult:
     """A row for each true class. Only for one class a sample, and up to 2,000 classes."""
     per_value: dict[str, dict[str, float]] | None = None
     """RMSE and MAE by name, where the target is several values."""
+    threshold: dict[str, float] | None = None
+    """The rarer of two classes, and the probability from which it is the answer."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +44,8 @@ class EvaluationResult(TargetResult):
     """The same figures for the trivial answer."""
     per_target: dict[str, TargetResult] | None = None
     """With several targets, what is said of classes stands here."""
+    importance: dict[str, float] | None = None
+    """By table column, the rise of the loss when it is shuffled, where that was asked for."""
 
 
 def evaluate(
@@ -50,12 +55,17 @@ def evaluate(
     device: str | None,
     progress: Progress | None,
     single_view: bool = False,
+    importance: bool = False,
 ) -> EvaluationResult:
     if source is not None and split_name is not None:
         raise UserError("--split picks a part of the run's own data, so it does not go with --data.")
     nets = open_nets(snapshot, source)
     if single_view:
         nets = [replace(net, job=net.job.model_copy(update={"evaluation": EvaluationSpec()})) for net in nets]
+    if importance and (
+        len(nets) > 1 or not any(one.places_by_column() for one in nets[0].metadata.preprocessing.inputs)
+    ):
+        raise UserError("--importance is for one net that reads a table's columns.")
     trained, done = nets[0], None
     if len(nets) == 1:
         split = trained.split(source, split_name, progress)
@@ -77,6 +87,7 @@ def evaluate(
         intervals=figures.intervals,
         baseline=figures.baseline,
         per_target=results if has_several else None,
+        importance=importances(trained, split, device) if importance else None,
     )
 
 
@@ -105,6 +116,8 @@ def _result(judged: JudgedTarget) -> TargetResult:
         }
         return TargetResult(judged.metrics, per_value=per_value or None)
     has_matrix = findings.classes is not None and len(names) <= MOST_CLASSES_IN_CONFUSION
-    return TargetResult(
-        judged.metrics, list(names), judged.per_class(), judged.confusion().tolist() if has_matrix else None
+    confusion, threshold = (
+        judged.confusion().tolist() if has_matrix else None,
+        judged.target.export_facts().get("threshold"),
     )
+    return TargetResult(judged.metrics, list(names), judged.per_class(), confusion, threshold=threshold)

@@ -7,7 +7,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from singa.datasets.spec import MOST_FOLDS, Fold
+from singa.datasets.targets.base import AnswerColumns
 from singa.engine.cluster.workers import Workers
 from singa.engine.errors import UserError
 from singa_cli.actions.train import TrainingResult
@@ -17,7 +20,7 @@ from singa_cli.store.claim import RUNS
 from singa_cli.store.folder import RunFolder
 from singa_cli.store.folds import FoldsFolder
 from singa_cli.store.identity import differences
-from singa_cli.store.prediction_table import Row, answer_columns, given_columns, write_table
+from singa_cli.store.prediction_table import given_columns, write_table
 from singa_cli.training.trained_net import TrainedNet
 
 logger = logging.getLogger(__name__)
@@ -93,17 +96,17 @@ def _over_folds(folds: list[dict[str, float]], summary: Callable[[list[float]], 
     return {label: summary([fold[label] for fold in folds]) for label in folds[0] if all(label in one for one in folds)}
 
 
-def _out_of_fold(folder: FoldsFolder, device: str) -> Iterator[Row]:
+def _out_of_fold(folder: FoldsFolder, device: str) -> Iterator[AnswerColumns]:
     for number in range(1, folder.count + 1):
         net = TrainedNet.open(folder.run(number))
         split, targets, start = net.split(None, "test", None), net.metadata.preprocessing.targets, 0
         for outputs in net.outputs(split, device):
             places = range(start, start := start + len(outputs[0]))
-            rows: list[dict[str, str | float]] = [{"input": split.sample_name(at), "fold": number} for at in places]
+            block: AnswerColumns = {"input": list(map(split.sample_name, places)), "fold": np.full(len(places), number)}
             for target, own in zip(targets, outputs, strict=True):
                 stored, prefix = split.targets[target.name][places], f"{target.name}_" * (len(targets) > 1)
-                cells = zip(target.given(stored), target.present(stored), target.answers(own, None), strict=True)
-                for row, (given, is_present, answer) in zip(rows, cells, strict=True):
-                    columns = {**given_columns("true", given, is_present), **answer_columns(answer, False)}
-                    row |= {prefix + heading: cell for heading, cell in columns.items()}
-            yield from rows
+                columns = given_columns("true", target.given(stored), target.present(stored)) | target.answer_columns(
+                    own, None
+                )
+                block |= {prefix + heading: cells for heading, cells in columns.items()}
+            yield block

@@ -1,32 +1,39 @@
 """`singa predict` from start to end. It holds one batch's outputs at a time."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from singa.datasets.pipeline.dataset import open_inputs
+from singa.datasets.pipeline.split import Split
+from singa.datasets.pipeline.unlabelled import Piece, open_inputs
 from singa.datasets.sources.builtin import Progress
-from singa.datasets.targets import Answer
+from singa.datasets.targets import Answer, Target
+from singa.datasets.targets.base import AnswerColumns
 from singa.engine.arrays import Array
 from singa.engine.errors import RunError, UserError
 from singa.engine.nn.net import is_onnx
 from singa.engine.progress import tracked
-from singa.engine.trainer.predictor import embeddings, logits, next_token
+from singa.engine.trainer.predictor import Predictor, embeddings, logits, next_token
 from singa_cli.actions.onnx_file import plain_outputs
 from singa_cli.store.folds import FoldsFolder
 from singa_cli.store.outputs import prepare_output
-from singa_cli.store.prediction_table import SEPARATORS, Row, answer_columns, write_rows, write_table
+from singa_cli.store.prediction_table import SEPARATORS, write_rows, write_table
 from singa_cli.store.pretrained import onnx_file
 from singa_cli.training.ensemble import averaged_batches, open_nets
+
+_ROWS_A_BATCH = 1024
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Prediction(Answer):
     input: str
     """A file's path, `FILE:ROW`, or a text that was given as such."""
+    keep: dict[str, str] | None = None
+    """Cells of the input that were asked for. A forecast has its series, and the time of its first step."""
     targets: dict[str, Answer] | None = None
     """With several targets, the answers stand here."""
     embedding: list[float] | None = None
@@ -39,6 +46,148 @@ class Prediction(Answer):
         """By the target's name, which is empty for an only one."""
         return self.targets or {"": self}
 
+    def document(self) -> dict[str, Any]:
+        """As `--json` prints it."""
+
+        def told(answer: Answer) -> dict[str, Any]:
+            return (
+                {"value": answer.value} if answer.scores is None else {"label": answer.label, "scores": answer.scores}
+            )
+
+        instead = {
+            key: one for key, one in (("embedding", self.embedding), ("outputs", self.outputs)) if one is not None
+        }
+        answers = {"targets": {name: told(one) for name, one in self.targets.items()}} if self.targets else told(self)
+        return {"input": self.input, **({"keep": self.keep} if self.keep else {}), **(instead or answers)}
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some samples' predictions, as arrays."""
+
+    inputs: list[str]
+    kept: Mapping[str, list[str]] = field(default_factory=dict)
+    answers: Sequence[tuple[Target, Array]] = ()
+    top: int | None = None
+    embeddings: Array | None = None
+    plain: dict[str, Any] | None = None
+    """Of a single sample."""
+
+    def __iter__(self) -> Iterator[Prediction]:
+        by_target = {target.name: target.answers(outputs, self.top) for target, outputs in self.answers}
+        for row, name in enumerate(self.inputs):
+            answers = {target: own[row] for target, own in by_target.items()}
+            only = next(iter(answers.values())) if len(answers) == 1 else Answer()
+            yield Prediction(
+                only.label,
+                only.scores,
+                only.value,
+                input=name,
+                keep={column: cells[row] for column, cells in self.kept.items()} or None,
+                targets=answers if len(answers) > 1 else None,
+                embedding=None if self.embeddings is None else self.embeddings[row].tolist(),
+                outputs=self.plain,
+            )
+
+    def columns(self) -> AnswerColumns:
+        said: AnswerColumns = {}
+        for name, nested in (self.plain or {}).items():
+            said |= {"_".join([name, *map(str, at)]): np.array([one], float) for at, one in np.ndenumerate(nested)}
+        for place, numbers in enumerate(() if self.embeddings is None else self.embeddings.T):
+            said[f"embedding_{place}"] = numbers
+        for target, outputs in self.answers:
+            prefix = f"{target.name}_" * (len(self.answers) > 1)
+            said |= {prefix + heading: cells for heading, cells in target.answer_columns(outputs, self.top).items()}
+        kept = {f"kept_{name}" if name in (*said, "input") else name: cells for name, cells in self.kept.items()}
+        return {"input": self.inputs, **kept, **said}
+
+
+class LoadedNets:
+    """A SNAPSHOT's nets. Each is compiled when it is first used, and any thread may use it."""
+
+    def __init__(self, snapshot: Path, device: str | None, first_input: str | None = None) -> None:
+        self.snapshot, self._device = snapshot, device
+        self.nets = open_nets(snapshot, first_input, has_labels=False)
+        self._predictors: dict[tuple[int, bool, int], Predictor] = {}
+        self.lock = threading.RLock()
+
+    def check(self, top: int | None, embed: bool) -> None:
+        data = self.nets[0].metadata.preprocessing
+        _check_top(top, embed)
+        if embed and len(self.nets) > 1:
+            raise UserError(f"Each fold's net has vectors of its own. Name one, as in {self.nets[0].path.parent}.")
+        if top is not None and not any(target.has_classes for target in data.targets):
+            raise UserError("--top picks among classes, but this net predicts values. Leave it out.")
+        if data.published and data.published.pooling and not embed:
+            raise UserError(f"{self.snapshot} has no head to answer with. Use --embed, or train it on your data first.")
+
+    def blocks(
+        self,
+        inputs: Sequence[str],
+        texts: Sequence[str] = (),
+        top: int | None = None,
+        embed: bool = False,
+        keep: Sequence[str] = (),
+        progress: Progress | None = None,
+    ) -> Iterator[Block]:
+        self.check(top, embed)
+        keep = list(dict.fromkeys(keep))
+        streams = [
+            open_inputs(inputs, net.job.data, net.metadata.preprocessing, progress, texts, keep) for net in self.nets
+        ]
+        return (block for pieces in zip(*streams, strict=True) for block in self._of_pieces(pieces, top, embed))
+
+    def _of_pieces(self, pieces: Sequence[Piece], top: int | None, embed: bool) -> Iterator[Block]:
+        """Each net has its own form of the same samples."""
+        (split, kept), data, stop = pieces[0], self.nets[0].metadata.preprocessing, 0
+        batches = averaged_batches(
+            self.nets, [self._outputs(place, one.split, embed) for place, one in enumerate(pieces)]
+        )
+        for outputs in tracked(batches, "Predicting", len(split), lambda outputs: len(outputs[0])):
+            start, stop = stop, stop + len(outputs[0])
+            names, cells = (
+                list(map(split.where, split.rows[start:stop].tolist())),
+                {name: own[start:stop] for name, own in kept.items()},
+            )
+            if len(broken := np.flatnonzero(~np.isfinite(np.hstack(outputs).reshape(len(names), -1)).all(axis=1))):
+                raise RunError(
+                    f"The net's output for {names[broken[0]]} is not finite. "
+                    "Check that its values are in the units of the training data."
+                )
+            if not embed:
+                yield Block(names, cells, list(zip(data.targets, outputs, strict=True)), top)
+                continue
+            vectors = outputs[0].reshape(len(names), -1)
+            if data.published and data.published.has_unit_length:
+                vectors = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+            yield Block(names, cells, embeddings=vectors)
+
+    def _outputs(self, place: int, split: Split, embed: bool) -> Iterator[list[Array]]:
+        net, data = self.nets[place], self.nets[place].metadata.preprocessing
+        least = _ROWS_A_BATCH if all(one.rank == 1 and not one.vocabulary_size for one in data.inputs) else 1
+        most = min(len(split), max(least, net.metadata.batch_size))
+        with self.lock:
+            # A batch that is at most twice too large is quicker than compiling again.
+            key = next(
+                (key for key in self._predictors if key[:2] == (place, embed) and most <= key[2] <= 2 * most), None
+            )
+            if key is None:
+                wanted = embeddings if embed else next_token if data.targets[0].has_positions else logits
+                key = place, embed, most
+                self._predictors[key] = net.predictor(self._device, most, wanted=wanted, least_samples=least)
+            predictor = self._predictors[key]
+        for batch in split.batches(predictor.batch_size):
+            with self.lock:
+                outputs = predictor.outputs(batch)
+            yield outputs
+
+
+def _check_top(top: int | None, embed: bool) -> None:
+    if top is not None and top < 1:
+        raise UserError(f"--top counts classes, so it must be at least 1, not {top}.")
+    if top is not None and embed:
+        raise UserError("--top picks among classes, and --embed gives none. Leave one out.")
+
 
 def predict(
     snapshot: Path,
@@ -49,95 +198,28 @@ def predict(
     output: Path | None = None,
     texts: Sequence[str] = (),
     embed: bool = False,
-) -> Iterator[Prediction]:
+    keep: Sequence[str] = (),
+) -> Iterator[Block]:
     """One prediction for each file, row or sample, in order. `output` is checked, for `write_predictions`."""
-    if top is not None and top < 1:
-        raise UserError(f"--top counts classes, so it must be at least 1, not {top}.")
-    if top is not None and embed:
-        raise UserError("--top picks among classes, and --embed gives none. Leave one out.")
-    if output is not None and output.suffix.lower() not in (*SEPARATORS, *[".npy"] * embed):
-        raise UserError(
-            f"--output writes a table, so {output} must end in .csv or .tsv{', or .npy' * embed}. For JSON, use --json."
-        )
-    if is_onnx(snapshot) and not (embed or texts) and (model := onnx_file(str(snapshot))).is_fed_by(inputs):
+    _check_top(top, embed)
+    if output is not None and output.suffix.lower() not in (*SEPARATORS, *[".npy"] * (embed and not keep)):
+        endings = ".csv or .tsv" + ", or .npy" * (embed and not keep)
+        raise UserError(f"--output writes a table, so {output} must end in {endings}. For JSON, use --json.")
+    if is_onnx(snapshot) and not (embed or texts or keep) and (model := onnx_file(str(snapshot))).is_fed_by(inputs):
         if top is not None:
             raise UserError("--top picks among classes, and these arrays give the file's plain outputs. Leave it out.")
         if output is not None:
             prepare_output(output, {"an input": [snapshot, *inputs]})
-        return (Prediction(input=name, outputs=outputs) for name, outputs in plain_outputs(model, inputs, device))
-    nets = open_nets(snapshot, next(iter(inputs), None), has_labels=False)
-    trained = nets[0]
-    if embed and len(nets) > 1:
-        raise UserError(f"Each fold's net has vectors of its own. Name one, as in {trained.path.parent}.")
-    data = trained.metadata.preprocessing
-    if top is not None and not any(target.has_classes for target in data.targets):
-        raise UserError("--top picks among classes, but this net predicts values. Leave it out.")
-    if data.published and data.published.pooling and not embed:
-        raise UserError(f"{snapshot} has no head to answer with. Use --embed, or train it on your data first.")
-    if output is not None:
-        for net in nets:
-            prepare_output(
-                output, net.own_files(inputs) | {"one of the folds' files": [FoldsFolder(snapshot).predictions]}
-            )
-    split = open_inputs(inputs, trained.job.data, data, progress, texts)
-    wanted = embeddings if embed else next_token if data.targets[0].has_positions else logits
-    names = [target.name for target in data.targets]
-    if len(nets) == 1:
-        predictor = trained.predictor(device, len(split), wanted=wanted)
-        batches: Iterator[list[Array]] = map(predictor.outputs, split.batches(predictor.batch_size))
-    else:
-        own = [open_inputs(inputs, net.job.data, net.metadata.preprocessing, progress, texts) for net in nets[1:]]
-        batches = averaged_batches(
-            nets, [net.outputs(one, device) for net, one in zip(nets, [split, *own], strict=True)]
-        )
-
-    def predictions() -> Iterator[Prediction]:
-        stop = 0
-        for outputs in tracked(batches, "Predicting", len(split), lambda outputs: len(outputs[0])):
-            start, stop = stop, stop + len(outputs[0])
-            if len(broken := np.flatnonzero(~np.isfinite(np.hstack(outputs)).all(axis=1))):
-                raise RunError(
-                    f"The net's output for {split.sample_name(start + int(broken[0]))} is not finite. "
-                    "Check that its values are in the units of the training data."
-                )
-            if embed:
-                vectors = outputs[0].reshape(len(outputs[0]), -1)
-                if data.published and data.published.has_unit_length:
-                    vectors = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
-                for index, vector in enumerate(vectors.tolist(), start):
-                    yield Prediction(input=split.sample_name(index), embedding=vector)
-                continue
-            columns = (target.answers(rows, top) for target, rows in zip(data.targets, outputs, strict=True))
-            for index, answers in enumerate(zip(*columns, strict=True), start):
-                yield _prediction(split.sample_name(index), dict(zip(names, answers, strict=True)))
-
-    return predictions()
+        return (Block([name], plain=outputs) for name, outputs in plain_outputs(model, inputs, device))
+    loaded = LoadedNets(snapshot, device, next(iter(inputs), None))
+    loaded.check(top, embed)
+    for net in loaded.nets if output is not None else ():
+        assert output is not None
+        prepare_output(output, net.own_files(inputs) | {"one of the folds' files": [FoldsFolder(snapshot).predictions]})
+    return loaded.blocks(inputs, texts, top, embed, keep, progress)
 
 
-def _prediction(name: str, answers: dict[str, Answer]) -> Prediction:
-    if len(answers) > 1:
-        return Prediction(input=name, targets=answers)
-    (only,) = answers.values()
-    return Prediction(only.label, only.scores, only.value, input=name)
-
-
-def write_predictions(output: Path, predictions: Iterable[Prediction], ranked: bool) -> int:
+def write_predictions(output: Path, blocks: Iterable[Block]) -> int:
     if output.suffix.lower() == ".npy":
-        return write_rows(output, (prediction.embedding or [] for prediction in predictions))
-
-    def row(prediction: Prediction) -> Row:
-        if prediction.outputs is not None:
-            return {"input": prediction.input} | {
-                "_".join([name, *map(str, place)]): float(number)
-                for name, nested in prediction.outputs.items()
-                for place, number in np.ndenumerate(nested)
-            }
-        if prediction.embedding is not None:
-            return {"input": prediction.input} | {f"embedding_{at}": one for at, one in enumerate(prediction.embedding)}
-        return {"input": prediction.input} | {
-            f"{name}_{heading}" if name else heading: cell
-            for name, answer in prediction.answers.items()
-            for heading, cell in answer_columns(answer, ranked).items()
-        }
-
-    return write_table(output, map(row, predictions))
+        return write_rows(output, (row for block in blocks if block.embeddings is not None for row in block.embeddings))
+    return write_table(output, (block.columns() for block in blocks))

@@ -186,7 +186,7 @@ def _test_figures(run: OpenRun, trained: TrainedNet, ending: _Ending) -> Figures
     done = ending.evaluation if split is run.dataset.reported else None
     evaluation, baseline = trained.evaluate(split, run.compiled.device.name, done)
     figures = figures_of(
-        step, split, evaluation, baseline, judged_targets(run.dataset.preprocessing, evaluation, split)
+        step, split, evaluation, baseline, judged_targets(trained.metadata.preprocessing, evaluation, split)
     )
     with suppress(SingaError), replacing(file, like=run.folder.last) as stream:  # The result must still be told.
         stream.write(figures.model_dump_json(indent=2).encode())

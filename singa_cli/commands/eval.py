@@ -21,11 +21,18 @@ MOST_CLASSES_IN_MATRIX = 12
 @click.option("--data", metavar="SOURCE", help="Other data than the run's own.")
 @click.option("--split", type=click.Choice(["train", "validation", "test"]), help="Which part of the run's own data.")
 @click.option("--single-view", is_flag=True, help="Leave out the job's test-time augmentation.")
+@click.option("--importance", is_flag=True, help="Also shuffle each table column, to see how much it matters.")
 @device_option
 @plugin_option
 @json_option
 def command(
-    snapshot: Path, data: str | None, split: str | None, single_view: bool, device: str | None, as_json: bool
+    snapshot: Path,
+    data: str | None,
+    split: str | None,
+    single_view: bool,
+    importance: bool,
+    device: str | None,
+    as_json: bool,
 ) -> None:
     """Measure a trained net on labelled data.
 
@@ -36,7 +43,8 @@ def command(
         from singa_cli.ui.download_display import download_progress
 
     with download_progress() as progress:
-        result = evaluate(snapshot, data and os.path.expanduser(data), split, device, progress, single_view)  # noqa: PTH111
+        source = data and os.path.expanduser(data)  # noqa: PTH111
+        result = evaluate(snapshot, source, split, device, progress, single_view, importance)
     if as_json:
         terminal.print_json(_document(result))
     else:
@@ -61,6 +69,10 @@ def _print(result: "EvaluationResult") -> None:
             terminal.print_text()
             terminal.print_table(None, [(value, format_metrics(errors)) for value, errors in one.per_value.items()])
         _print_classes(one, f"\n{name}" if name else "")
+    if result.importance:
+        terminal.print_text()
+        rows = [(name, f"{rise:.4f}") for name, rise in result.importance.items()]
+        terminal.print_table(["column", "rise of the loss when shuffled"], rows, right=[1])
 
 
 def _print_classes(result: "TargetResult", heading: str) -> None:
@@ -72,6 +84,8 @@ def _print_classes(result: "TargetResult", heading: str) -> None:
         for place, (name, scores) in enumerate(result.per_class.items())
     ]
     terminal.print_table(["#", "class", "precision", "recall", "F1", "samples"], rows, right=(0, 2, 3, 4, 5))
+    for name, threshold in (result.threshold or {}).items():
+        terminal.print_text(f"The answer is {name} from a probability of {threshold:.1%} on.")
     if result.confusion is None:
         return
     count = len(result.confusion)

@@ -29,12 +29,16 @@ def _sizes(_context: click.Context, _parameter: click.Parameter, text: str | Non
 @click.option("--output", metavar="JOB.yaml", type=path_type, help="The default is named after SOURCE.")
 @click.option(
     "--task",
-    type=click.Choice(["classification", "multi_label", "regression", "language_model"]),
+    type=click.Choice(["classification", "multi_label", "regression", "language_model", "forecast"]),
     help="What the targets mean, if their values leave a doubt.",
 )
 @click.option(
     "--model", metavar="hf:OWNER/MODEL", help="A pretrained model, its folder or an .onnx file, instead of our choice."
 )
+@click.option("--horizon", metavar="N", type=click.IntRange(min=1), help="How many steps a forecast looks ahead.")
+@click.option("--time", metavar="COLUMN", help="A forecast's column of times, if in doubt.")
+@click.option("--series", metavar="COLUMN", multiple=True, help="A column that tells a forecast's series apart.")
+@click.option("--sheet", metavar="NAME", help="The sheet of a workbook that has several.")
 @click.option("--ignore", metavar="COLUMN", multiple=True, help="A column to leave out. May be repeated.")
 @click.option("--decimal-mark", type=click.Choice(["point", "comma"]), help="How to read 1.234, if in doubt.")
 @click.option("--date-order", type=click.Choice(["day_first", "month_first"]), help="How to read 01/02/2024.")
@@ -91,4 +95,5 @@ def _naming_options(settings: dict[str, Any]) -> Iterator[None]:
 
 def _stem(source: str) -> str:
     path = Path(os.path.normpath(Path(source).absolute()))
-    return (path.name if path.is_dir() else path.stem) or "job"
+    unpacked = Path(path.stem) if path.suffix.lower() in (".gz", ".bz2", ".xz", ".zip") else path
+    return (path.name if path.is_dir() else unpacked.stem) or "job"

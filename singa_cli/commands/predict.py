@@ -3,9 +3,9 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -16,7 +16,7 @@ from singa_cli.ui import terminal
 
 if TYPE_CHECKING:
     from singa.datasets.targets import Answer
-    from singa_cli.actions.predict import Prediction
+    from singa_cli.actions.predict import Block, Prediction
 
 ROWS_ALIGNED_TOGETHER = 10_000
 
@@ -25,6 +25,7 @@ ROWS_ALIGNED_TOGETHER = 10_000
 @click.argument("snapshot", type=path_type)
 @click.argument("inputs", metavar="INPUT...", nargs=-1)
 @click.option("--text", "texts", metavar="TEXT", multiple=True, help="A text as an input. May be repeated.")
+@click.option("--keep", metavar="COLUMN", multiple=True, help="Copy a table's column to the results. May be repeated.")
 @click.option("--embed", is_flag=True, help="Give each input's vector: what the last dense layer reads.")
 @click.option("--top", metavar="K", type=click.IntRange(min=1), help="Give the K likeliest classes.")
 @click.option("--output", metavar="FILE.csv", type=path_type, help="Write a table instead; with --embed, also .npy.")
@@ -35,6 +36,7 @@ def command(
     snapshot: Path,
     inputs: tuple[str, ...],
     texts: tuple[str, ...],
+    keep: tuple[str, ...],
     embed: bool,
     top: int | None,
     output: Path | None,
@@ -53,43 +55,36 @@ def command(
         from singa_cli.ui.download_display import download_progress
 
     with download_progress() as progress:
-        predictions, ranked = predict(snapshot, inputs, top, device, progress, output, texts, embed), top is not None
+        blocks = predict(snapshot, inputs, top, device, progress, output, texts, embed, keep)
     with terminal.json_list() if as_json else nullcontext() as add:
         if add is not None:
-            predictions = _each_told(predictions, add)
+            blocks = _each_told(blocks, add)
         if output is not None:
-            count = write_predictions(output, predictions, ranked)
+            count = write_predictions(output, blocks)
             if not as_json:
                 terminal.print_text(f"Wrote {counted(count, 'prediction')} to {output}")
         elif as_json:
-            deque(predictions, maxlen=0)
+            deque(blocks, maxlen=0)
         else:
-            while rows := [_row(each, ranked) for each in islice(predictions, ROWS_ALIGNED_TOGETHER)]:
+            predictions = chain.from_iterable(blocks)
+            while rows := [_row(each, top is not None) for each in islice(predictions, ROWS_ALIGNED_TOGETHER)]:
                 terminal.print_table(None, rows)
 
 
-def _each_told(predictions: Iterable["Prediction"], add: Callable[[object], None]) -> Iterator["Prediction"]:
-    for each in predictions:
-        documents = {name: _document(answer) for name, answer in each.answers.items()}
-        answer = {"targets": documents} if each.targets else documents[""]
-        instead = {
-            key: one for key, one in (("embedding", each.embedding), ("outputs", each.outputs)) if one is not None
-        }
-        add({"input": each.input, **(instead or answer)})
-        yield each
-
-
-def _document(answer: "Answer") -> dict[str, Any]:
-    return {"value": answer.value} if answer.scores is None else {"label": answer.label, "scores": answer.scores}
+def _each_told(blocks: Iterable["Block"], add: Callable[[object], None]) -> Iterator["Block"]:
+    for block in blocks:
+        for prediction in block:
+            add(prediction.document())
+        yield block
 
 
 def _row(prediction: "Prediction", ranked: bool) -> list[str]:
+    start = [prediction.input, *(prediction.keep or {}).values()]
     if prediction.outputs is not None:
-        return [prediction.input, *(f"{name}: {shortened(str(nested))}" for name, nested in prediction.outputs.items())]
+        return [*start, *(f"{name}: {shortened(str(nested))}" for name, nested in prediction.outputs.items())]
     if prediction.embedding is not None:
-        return [prediction.input, " ".join(f"{number:.5g}" for number in prediction.embedding)]
-    answers = prediction.answers.items()
-    return [prediction.input, *(f"{name}: " * bool(name) + _text(answer, ranked) for name, answer in answers)]
+        return [*start, " ".join(f"{number:.5g}" for number in prediction.embedding)]
+    return [*start, *(f"{name}: " * bool(name) + _text(one, ranked) for name, one in prediction.answers.items())]
 
 
 def _text(answer: "Answer", ranked: bool) -> str:

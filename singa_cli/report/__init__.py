@@ -7,7 +7,7 @@ from singa.engine.files import replacing
 from singa.engine.text import format_duration
 from singa.engine.trainer.evaluation import Evaluation
 from singa_cli.job.loader import job_to_yaml
-from singa_cli.report import classes, curves, samples, values, writing
+from singa_cli.report import classes, columns, curves, ranking, samples, values, writing
 from singa_cli.report.markup import Html, metric_name, section, tag
 from singa_cli.report.style import STYLE
 from singa_cli.store.folder import RunFolder
@@ -16,8 +16,9 @@ from singa_cli.store.metadata import RunMetadata
 from singa_cli.training.doubts import Doubt
 from singa_cli.training.figures import Figures
 from singa_cli.training.findings import JudgedTarget, judged_targets
+from singa_cli.training.importance import quick_importances
 from singa_cli.training.trained_net import TrainedNet
-from singa_cli.ui.figures import figure_text, interval_text, samples_text
+from singa_cli.ui.figures import baseline_text, figure_text, interval_text, samples_text
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
@@ -65,12 +66,14 @@ def _details(
     if targets[0].has_positions:
         return [writing.section_of(trained, dataset)]
     sections = (part for one in judged for part in _target_sections(one, dataset, len(targets) > 1))
-    return [*sections, samples.doubts_section(doubts, dataset), samples.training_section(trained, dataset)]
+    importance = columns.section_of(quick_importances(trained, dataset.reported))
+    return [*sections, importance, samples.doubts_section(doubts, dataset), samples.training_section(trained, dataset)]
 
 
 def _target_sections(judged: JudgedTarget, dataset: Dataset, is_named: bool) -> list[Html]:
     of, findings = f": {judged.target.name}" * is_named, judged.findings
     sections = [classes.section_of(judged, of)] if findings.class_counts is not None else []
+    sections += [ranking.section_of(judged, of)] if len(findings.rankings) == 1 else []
     sections += [values.section_of(judged.target.outputs, findings.values, of)] if findings.values else []
     return [*sections, samples.mistakes_section(judged, dataset, of)]
 
@@ -100,7 +103,7 @@ def _tiles(
     metrics, tiles = test.metrics if test else evaluation.metrics, list[tuple[str, ...]]()
     for label in sorted(metrics, key=lambda label: label == "loss"):
         notes = [f"95%: {interval_text(label, test.intervals[label])}"] if test and label in test.intervals else []
-        notes += [f"baseline {figure_text(label, test.baseline[label], 1)}"] if test and label in test.baseline else []
+        notes += [baseline_text(label, test.baseline)] if test and label in test.baseline else []
         tiles.append(
             (figure_text(label, metrics[label]), f"{'test' if test else split_name} {metric_name(label)}", *notes)
         )

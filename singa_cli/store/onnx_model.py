@@ -19,7 +19,7 @@ from singa.datasets.sources.arrays.archive import open_archive
 from singa.datasets.spec import DataSpec, InputRole
 from singa.datasets.targets import Classes, Values
 from singa.datasets.vocabularies import Numbered, Subwords
-from singa.engine.arrays import Shape, Weights
+from singa.engine.arrays import Shape, Weights, channels_first
 from singa.engine.errors import UserError, suggest
 from singa.engine.formats.onnx.imported.files import load_model
 from singa.engine.formats.onnx.imported.layer import Imported, role_beside_tokens
@@ -100,6 +100,8 @@ class OnnxModel:
     def is_fed_by(self, files: Sequence[str]) -> bool:
         """Whether they are archives with an array for each of its inputs."""
         graph = self._model.graph
+        if self._own and any(one.raw_columns() for one in self._own.preprocessing.inputs):
+            return False
         names = {one.name for one in graph.input} - {one.name for one in graph.initializer}
 
         def has_all(path: Path) -> bool:
@@ -132,8 +134,17 @@ class OnnxModel:
 
     def whole(self) -> tuple[Program, Weights]:
         """From the file's own inputs to its own outputs. Call it once, and nothing else after it."""
+        own = self._own
+        inputs = own.preprocessing.inputs if own else []
+        if own and any(one.raw_columns() for one in inputs):  # The engine has no text, so it starts after those.
+            ports = [
+                Port(own.entries[one.name], np.dtype(np.float32), ("N", *channels_first(one.stored_shape)))
+                for one in inputs
+            ]
+        else:
+            ports = []
         with self.blaming():
-            return read_program(self._model, Path(self.location))
+            return read_program(self._model, Path(self.location), ports)
 
     @cached_property
     def _net(self) -> tuple[Program, Weights]:

@@ -1,43 +1,43 @@
 """Predictions as a CSV or TSV that is safe to open in a spreadsheet, and embeddings as an array."""
 
 import codecs
-import csv
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from singa.datasets.targets import Answer
-from singa.datasets.targets.base import Given
+from singa.datasets.targets.base import AnswerColumns, Given, label_text
+from singa.engine.arrays import Array
 from singa.engine.files import replacing
-
-Row = Mapping[str, str | float]
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
 # Where a spreadsheet could begin a formula. One that expects semicolons or tabs starts a new cell after those.
 _FORMULA_START = re.compile(r"""(?:^|(?<=[;\t\r\n]))(?=[ "]*[=+\-@＝＋－＠])|^(?=[\t\r])""")
-_PLAIN_NUMBER = re.compile(r"[+-][0-9]+(\.[0-9]+)?")
+_PLAIN_NUMBER = re.compile(r"[+-][0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?")
+_NEED_CARE = ',;"\t\r\n'
 
 
-def write_table(path: Path, rows: Iterable[Row]) -> int:
-    """Whole or not at all. It returns the number of rows, and holds one at a time."""
-    count, is_ascii = 0, True
-    with (
-        replacing(path) as file,
-        tempfile.TemporaryFile("w+", encoding="utf-8", errors="backslashreplace", newline="", dir=path.parent) as spool,
-    ):
-        writer = csv.writer(spool, delimiter=SEPARATORS[path.suffix.lower()])
-        for count, row in enumerate(rows, 1):
-            lines = [list(map(_cell, cells)) for cells in ([row, row.values()] if count == 1 else [row.values()])]
-            is_ascii = is_ascii and all("".join(cells).isascii() for cells in lines)
-            writer.writerows(lines)
+def write_table(path: Path, blocks: Iterable[AnswerColumns]) -> int:
+    """Whole or not at all. It returns the number of rows, and holds one block at a time."""
+    count, is_ascii, separator = 0, True, SEPARATORS[path.suffix.lower()]
+    with replacing(path) as file, tempfile.TemporaryFile(dir=path.parent) as spool:
+        for columns in blocks:
+            form = separator.join("%.9g" if isinstance(one, np.ndarray) else "%s" for one in columns.values()) + "\r\n"
+            cells = (
+                one.tolist() if isinstance(one, np.ndarray) else _cells(one, separator) for one in columns.values()
+            )
+            lines = list(map(form.__mod__, zip(*cells, strict=True)))
+            text = ("" if count else separator.join(_cells(list(columns), separator)) + "\r\n") + "".join(lines)
+            spool.write(text.encode(errors="backslashreplace"))
+            count, is_ascii = count + len(lines), is_ascii and text.isascii()
         # Excel reads UTF-8 only after a byte order mark, which would trouble other programs for nothing in ASCII.
         file.write(b"" if is_ascii else codecs.BOM_UTF8)
         spool.seek(0)
-        file.writelines(line.encode() for line in spool)
+        shutil.copyfileobj(spool, file)
     return count
 
 
@@ -54,32 +54,26 @@ def write_rows(path: Path, rows: Iterable[Sequence[float]]) -> int:
     return count
 
 
-def answer_columns(answer: Answer, ranked: bool) -> Row:
-    label, value = answer.label, answer.value
-    columns: dict[str, str | float] = {}
-    if isinstance(value, dict):
-        columns |= {f"value_{name}": number for name, number in value.items()}
-    elif value is not None:
-        columns["value"] = value
-    if label is not None:
-        columns["label"] = label if isinstance(label, str) else ";".join(label)
-    for rank, (name, score) in enumerate((answer.scores or {}).items(), 1):
-        columns |= {f"class_{rank}": name, f"score_{rank}": score} if ranked else {f"score_{name}": score}
-    return columns
+def given_columns(heading: str, given: Sequence[Given], present: Array) -> AnswerColumns:
+    def text(cell: Any, is_present: bool) -> str:
+        return "" if not is_present else label_text(cell) if isinstance(cell, str | list) else f"{cell:.9g}"
+
+    rows = [
+        {f"{heading}_{name}": cell for name, cell in one.items()} if isinstance(one, dict) else {heading: one}
+        for one in given
+    ]
+    return {name: list(map(text, (row[name] for row in rows), present)) for name in rows[0]}
 
 
-def given_columns(heading: str, given: Given, is_present: bool = True) -> Row:
-    parts: Mapping[str, str | list[str] | float | None] = (
-        {f"{heading}_{name}": one for name, one in given.items()} if isinstance(given, dict) else {heading: given}
-    )
-    return {
-        name: "" if cell is None or not is_present else ";".join(cell) if isinstance(cell, list) else cell
-        for name, cell in parts.items()
-    }
+def _cells(texts: Sequence[str], separator: str) -> Sequence[str]:
+    together = "\0" + "\0".join(texts)
+    if not (any(mark in together for mark in _NEED_CARE) or any(f"\0{mark}" in together for mark in " =+-@＝＋－＠")):
+        return texts
+    written = {text: _cell(text, separator) for text in set(texts)}
+    return list(map(written.__getitem__, texts))
 
 
-def _cell(content: str | float) -> str:
+def _cell(text: str, separator: str) -> str:
     """A leading apostrophe makes a spreadsheet show text that it would otherwise run."""
-    if not isinstance(content, str):
-        return f"{content:.9g}"
-    return content if _PLAIN_NUMBER.fullmatch(content) else _FORMULA_START.sub("'", content)
+    text = text if _PLAIN_NUMBER.fullmatch(text) else _FORMULA_START.sub("'", text)
+    return '"{}"'.format(text.replace('"', '""')) if any(mark in text for mark in (separator, *'"\r\n')) else text

@@ -1,9 +1,12 @@
-"""Picking the best snapshot, and deciding to stop early. Only validation results count."""
+"""Picking the best snapshot and the threshold, and deciding to stop early. Only validation results count."""
 
+from dataclasses import replace
+
+from singa.engine.trainer.evaluation import Evaluation
 from singa.engine.trainer.step import TrainingSetup
 from singa.engine.updater.schedules import Clock
 from singa_cli.job.spec import Job
-from singa_cli.store.metadata import Result, RunState
+from singa_cli.store.metadata import Result, RunMetadata, RunState
 from singa_cli.training.heads import directions
 
 
@@ -28,6 +31,17 @@ def judge(job: Job, setup: TrainingSetup, state: RunState, result: Result, clock
     if best is None or (gain(best), best.metrics["loss"] - result.metrics["loss"]) > (0, 0):
         state.best = result
     return state.best is result
+
+
+def with_thresholds(evaluation: Evaluation, metadata: RunMetadata) -> Evaluation:
+    """Chooses them on that evaluation, and puts them into the snapshots that follow."""
+    data, targets = metadata.preprocessing, []
+    for place, target in enumerate(data.targets):
+        rankings = [one for one in evaluation.findings(place).rankings.values() if len(one.is_true)]
+        targets.append(target.with_threshold(rankings[0].best_threshold()) if len(rankings) == 1 else target)
+    metadata.preprocessing = data.model_copy(update={"targets": targets})
+    heads = [replace(head, target=target) for head, target in zip(evaluation.heads, targets, strict=True)]
+    return replace(evaluation, heads=heads)
 
 
 def has_stopped_early(job: Job, state: RunState) -> bool:

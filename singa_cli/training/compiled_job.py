@@ -143,6 +143,7 @@ def require_validation(job: Job, has_validation: bool) -> None:
     keys = {
         ("train", "early_stopping"): job.train.early_stopping,
         ("snapshot", "best_metric"): job.snapshot.best_metric,
+        ("evaluation", "threshold"): job.evaluation.threshold == "auto" or None,
     }
     for key, setting in keys.items():
         if setting is not None and not has_validation:

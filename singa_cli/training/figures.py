@@ -39,7 +39,9 @@ def figures_of(
         if one.head.prefix and sampling.independent > 1:
             intervals[one.head.prefix + LOSS] = sampling.mean(one.losses * (len(one.indices) / len(split)))
         for metric in one.head.metrics:
-            if interval := metric.interval(one.metrics[metric.label], one.findings, sampling):
+            if metric.label in one.metrics and (
+                interval := metric.interval(one.metrics[metric.label], one.findings, sampling)
+            ):
                 intervals[one.head.prefix + metric.label] = interval
     return Figures(
         step=step,

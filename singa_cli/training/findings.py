@@ -52,7 +52,11 @@ def judged_targets(data: Preprocessing, evaluation: Evaluation, split: Split) ->
         indices = np.flatnonzero(target.present(split.targets[target.name]))
         if len(indices):
             labels = ["loss", *(metric.label for metric in head.metrics)]
-            metrics = {label: evaluation.metrics[head.prefix + label] for label in labels}
+            metrics = {
+                label: evaluation.metrics[head.prefix + label]
+                for label in labels
+                if head.prefix + label in evaluation.metrics
+            }
             stored, decoded = split.targets[target.name][indices], decoded[indices]
             findings = target.findings(decoded, stored)
             judged.append(JudgedTarget(target, head, metrics, findings, indices, stored, decoded, losses[indices]))

@@ -7,12 +7,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from singa.datasets.augment.mixes import Mixing
+from singa.datasets.inputs.columns import Columns
+from singa.datasets.inputs.features import Category
 from singa.datasets.pipeline.dataset import Dataset, open_dataset
 from singa.datasets.preprocessing import Preprocessing
 from singa.datasets.sources.builtin import Progress
 from singa.datasets.targets import Target
 from singa.engine.devices.base import Device
 from singa.engine.errors import UserError
+from singa.engine.text import quoted
 from singa.engine.trainer.evaluation import evaluate, evaluate_answer
 from singa.engine.trainer.predictor import Inference, InferencePlan, Predictor
 from singa.engine.trainer.spec import EvaluationSpec
@@ -41,7 +45,9 @@ def open_job_data(
     require_validation(job, has_validation=dataset.validation is not None)
     if known:
         return dataset
+    _mind_columns(job, dataset.preprocessing)
     data = for_last_layer(job, dataset.preprocessing, earlier.targets if earlier else ())
+    data = _with_threshold(job, data)
     if model:
         data = model.settled(data, job)
     if weights and not (earlier and earlier.inputs) and job.data.normalize == "auto" and not data.tokens:
@@ -49,6 +55,25 @@ def open_job_data(
     if weights and earlier is None and data.split and len(dataset.splits) > 1:
         logger.info("If %s was trained on some of these samples, the figures will flatter it.", weights.location)
     return replace(dataset, preprocessing=data)
+
+
+def _with_threshold(job: Job, data: Preprocessing) -> Preprocessing:
+    if (threshold := job.evaluation.threshold) is None:
+        return data
+    targets = [target.with_threshold(0.5 if threshold == "auto" else threshold) for target in data.targets]
+    if not any(target.has_threshold for target in targets):
+        raise UserError("A threshold is for a target of two classes. Remove it.", ("evaluation", "threshold"))
+    return data.model_copy(update={"targets": targets})
+
+
+def _mind_columns(job: Job, data: Preprocessing) -> None:
+    for table in (one for one in data.inputs if isinstance(one, Columns)):
+        if job.net.embeds_columns and any(isinstance(one, Mixing) for one in job.data.augment):
+            raise UserError("Rows whose columns are embedded cannot be mixed. Remove it.", ("data", "augment"))
+        for one in () if job.net.embeds_columns and table is data.inputs[0] else table.features:
+            if isinstance(one, Category) and one.flags < len(one.values):
+                message = "Column %s has %s categories, and this net tells apart the %d commonest. `realmlp` takes all."
+                logger.warning(message, quoted(one.column), f"{len(one.values):,}", one.flags)
 
 
 def for_last_layer(job: Job, data: Preprocessing, inherited: Sequence[Target] = ()) -> Preprocessing:

@@ -13,7 +13,7 @@ from singa.engine.trainer.predictor import Predictor
 from singa.engine.trainer.trainer import DivergedError, Trainer
 from singa_cli.store.log import MetricsLog
 from singa_cli.store.metadata import Result, RunMetadata
-from singa_cli.training.best import has_stopped_early, judge
+from singa_cli.training.best import has_stopped_early, judge, with_thresholds
 from singa_cli.training.compiled_job import CompiledJob
 from singa_cli.training.events import Observer
 from singa_cli.training.journal import Journal
@@ -98,6 +98,8 @@ class TrainingLoop:
         setup, state = self._compiled.setup, self.metadata.state
         self._predictor.load(self._trainer.state.tensors(weights_only=True))
         evaluation = self._gathered_evaluation(stop)
+        if evaluation and self._job.evaluation.threshold == "auto":
+            evaluation = with_thresholds(evaluation, self.metadata)
         metrics = self._workers.lead(lambda: evaluation.metrics if evaluation else None)
         if metrics is None:
             return False

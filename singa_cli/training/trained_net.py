@@ -18,7 +18,7 @@ from singa.engine.nn.ends import Batch
 from singa.engine.nn.net import Net, NetSpec
 from singa.engine.nn.parameters import Parameter
 from singa.engine.progress import tracked
-from singa.engine.trainer.evaluation import Evaluation, evaluate, evaluate_answer
+from singa.engine.trainer.evaluation import Evaluation, evaluate, evaluate_answer, evaluate_outputs
 from singa.engine.trainer.predictor import Inference, InferencePlan, Predictor
 from singa.engine.trainer.step import FrozenStart, TrainingSetup
 from singa_cli.job import plugins
@@ -116,10 +116,12 @@ class TrainedNet:
         targets: Batch | None = None,
         wanted: Callable[[Net], list[Value]] = lambda net: net.outputs,
         start: FrozenStart | None = None,
+        least_samples: int = 1,
     ) -> Predictor:
         device = self.device(device_name)
         workers = self.metadata.environment.get("workers", "1")
         share = math.ceil(self.metadata.batch_size / (max(1, int(workers)) if workers.isdecimal() else 1))
+        share = max(share, least_samples)
         batch_size = min(share, most_samples or share)
         inference = Inference(self.setup.after(start), self.job.evaluation, batch_size, device.activation_type, wanted)
         require_weights(self.path, self.weights, inference.net.parameters)
@@ -186,6 +188,15 @@ class TrainedNet:
         targets = [
             one if one.usual else one.with_usual(split.targets[one.name]) for one in self.metadata.preprocessing.targets
         ]
+        first = self.metadata.preprocessing.inputs[0]
+        if naive := first.naive_answers(split.samples[first.name], split.rows):
+            return done, {
+                prefix + label: figure
+                for prefix, scores in naive.items()
+                for label, figure in evaluate_outputs(
+                    predictor, [[targets[0].outputs_for(scores)]], split.targets
+                ).metrics.items()
+            }
         if own := targets[0].baseline(split.targets[targets[0].name]):
             return done, {label: own[label] for label in done.metrics if label in own}
         return done, evaluate_answer(predictor, [target.trivial_outputs() for target in targets], split.targets).metrics

@@ -31,6 +31,11 @@ def samples_text(split: str, samples: int, independent: int) -> str:
     return text + ": too few to say how good the net is" * (independent < FEWEST_TELLING_SAMPLES)
 
 
+def baseline_text(label: str, baseline: Mapping[str, float]) -> str:
+    names = {label: "baseline", f"seasonal_{label}": "last season"}
+    return ", ".join(f"{name} {figure_text(label, baseline[key], 1)}" for key, name in names.items() if key in baseline)
+
+
 def figure_rows(
     split: str,
     metrics: Mapping[str, float],
@@ -43,7 +48,7 @@ def figure_rows(
             f"{split} {label}",
             figure_text(label, metrics[label]),
             f"95% interval {interval_text(label, intervals[label])}" if label in intervals else "",
-            f"baseline {figure_text(label, baseline[label], 1)}" if label in baseline else "",
+            baseline_text(label, baseline),
         ]
         for label in sorted(metrics, key=lambda label: label.rpartition("/")[2] == "loss")
     ]

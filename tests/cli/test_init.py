@@ -104,7 +104,7 @@ def test_a_doubt_names_the_option_that_settles_it(singa, refusal):
     assert load_job("days.yaml").job.data.date_order == "day_first"
 
 
-@pytest.mark.parametrize(("shape", "kind"), [((5,), "dense"), ((1, 28, 28), "conv"), ((3, 5, 7), "conv")])
+@pytest.mark.parametrize(("shape", "kind"), [((5,), "member_dense"), ((1, 28, 28), "conv"), ((3, 5, 7), "conv")])
 def test_arrays(shape, kind, singa):
     np.savez("set.npz", x=np.random.default_rng(0).random((12, *shape), np.float32), y=np.arange(12) % 3)
     singa("init", "set.npz")
@@ -129,7 +129,7 @@ def write_records(name):
         ("set.bin", [], ("conv", [32, 4, 4])),
         ("set.dat", [], ("conv", [32, 4, 4])),
         ("set.csv", ["--shape", "3,4,4"], ("conv", [32, 4, 4])),
-        ("set.csv", [], ("flatten", [48])),
+        ("set.csv", [], ("column_embedding", [8, 240])),
     ],
 )
 def test_singas_records_train_as_written(singa, name, options, first_layer):

@@ -10,12 +10,13 @@ import pytest
 from PIL import Image
 
 from singa.datasets.inputs import moments
-from singa.datasets.pipeline.dataset import open_dataset, open_for_evaluation, open_inputs, peek
+from singa.datasets.pipeline.dataset import open_dataset, open_for_evaluation, peek
 from singa.datasets.preprocessing import Preprocessing
 from singa.datasets.spec import DataSpec
 from singa.engine.errors import UserError
 from singa.engine.parts import describe
 from support.data import everything, only, with_target
+from support.inputs import open_inputs
 
 PICTURES = np.random.default_rng(0).integers(0, 256, (100, 6, 8, 3), np.uint8)
 LABELS = np.repeat([0, 1, 2], [70, 20, 10])

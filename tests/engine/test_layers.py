@@ -25,8 +25,11 @@ VARIANTS = [
     ("slice", {"axis": "height", "start": 1, "stop": -2}),
     ("concat", {"axis": "width"}),
     ("scale", {"factor": -3}),
+    ("column_embedding", {"ensemble": 2, "waves": 3, "number_units": 2}),
+    ("member_dense", {"shared": True, "scatter": True}),
     ("sequence", {"repeat": 2}),
 ]
+FOR_TABLES = ("column_embedding", "member_dense", "member_mean")
 EXAMPLES = [(name, {}) for name in NAMES] + VARIANTS
 every_layer = pytest.mark.parametrize(("name", "keys"), EXAMPLES, ids=lambda value: str(value).replace(" ", ""))
 
@@ -102,7 +105,7 @@ def torch_twins():
 @pytest.mark.peer
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
 @pytest.mark.parametrize(
-    ("name", "keys"), [example for example in EXAMPLES if example[0] not in ("dropout", *OVER_SEQUENCES)]
+    ("name", "keys"), [example for example in EXAMPLES if example[0] not in ("dropout", *FOR_TABLES, *OVER_SEQUENCES)]
 )
 def test_layer_matches_pytorch(name, keys):
     torch = pytest.importorskip("torch")

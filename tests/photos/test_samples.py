@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from singa.datasets.pipeline.dataset import open_dataset, open_for_evaluation, open_inputs
+from singa.datasets.pipeline.dataset import open_dataset, open_for_evaluation
 from singa.datasets.sources.photos import samples, verdicts
 from singa.datasets.spec import DataSpec
 from singa.engine.errors import RunError, UserError
 from support.data import first_sample
+from support.inputs import open_inputs
 
 NAMES = [f"set/{label}/{number}.png" for label in "ab" for number in range(3)]
 

@@ -233,18 +233,6 @@ def test_photos_go_in_as_the_metadata_says(capsys, photo_run):
     np.testing.assert_allclose(run_model("net.onnx", pictures), expected, atol=1e-5)
 
 
-def test_a_table_is_encoded_from_the_metadata_alone(table_run):
-    exporting.export(table_run, Path("net.onnx"))
-    model = onnx.load("net.onnx")
-    colour, day, size = json.loads({each.key: each.value for each in model.metadata_props}["columns"])["features"]
-    days = np.datetime64("2024-03-01").astype(float)
-    waves = [wave(2 * np.pi * days / period) for period in day["periods"] for wave in (np.sin, np.cos)]
-    row = [*(value == "red" for value in colour["values"]), days - day["fill"], *waves, size["fill"], 1]
-    Path("new.csv").write_text("size,colour,day\n,red,2024-03-01\n")
-    assert model.graph.output[0].name == "value"
-    assert run_model("net.onnx", [row]).item() == pytest.approx(predict(table_run, ["new.csv"])[0].value, abs=2e-4)
-
-
 @pytest.mark.parametrize("fixture", ["labels_run", "values_run"])
 def test_several_labels_or_values(request, fixture):
     run = request.getfixturevalue(fixture)

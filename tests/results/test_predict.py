@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from singa_cli.actions.predict import write_predictions
 from singa_cli.api import predict
 from support.results import DENSE, trained_run
 from support.training import singa
@@ -73,7 +72,7 @@ def test_a_table_needs_neither_its_target_nor_its_order(capsys, table_run):
 def test_several_labels(capsys, labels_run):
     np.savez("new.npz", x=np.array([[3, -3, 3], [-3, -3, -3]], np.float32))
     first, second = predict(labels_run, ["new.npz"])
-    write_predictions(Path("out.csv"), [first, second], ranked=False)
+    singa(capsys, "predict", labels_run, "new.npz", "--output", "out.csv")
     assert (sorted(first.label), second.label) == (["a", "c"], [])
     assert first.scores["b"] < 0.5 < first.scores["a"]
     assert [row["label"] for row in read_table("out.csv")] == [";".join(first.label), ""]
@@ -83,7 +82,7 @@ def test_several_labels(capsys, labels_run):
 def test_several_values(capsys, values_run):
     np.savez("new.npz", x=np.zeros((1, 3), np.float32))
     (prediction,) = predict(values_run, ["new.npz"])
-    write_predictions(Path("out.csv"), [prediction], ranked=False)
+    singa(capsys, "predict", values_run, "new.npz", "--output", "out.csv")
     assert list(prediction.value.values()) == pytest.approx([5, -100], rel=0.2)
     (row,) = read_table("out.csv")
     assert list(row) == ["input", *(f"value_{name}" for name in prediction.value)]

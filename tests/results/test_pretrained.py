@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from singa.datasets.pipeline.dataset import open_inputs
 from singa.engine.graph.ops.convolution import ConvolutionGradient
 from singa_cli.job.loader import load_job
 from singa_cli.store.hub import fetch_pretrained
 from singa_cli.training.compiled_job import compile_job, device_for
 from singa_cli.training.job_data import open_job_data
 from singa_cli.training.trained_net import TrainedNet
+from support.inputs import open_inputs
 from support.results import trained_run, write_photos
 from support.training import write_job
 

@@ -33,14 +33,16 @@ def opened(source, **keys):
 
 
 def assert_alike(packed, original):
-    unlike = {"name", "resize", "range", "features", "origin"} | (
+    unlike = {"name", "resize", "range", "features", "origin", "stored_shape"} | (
         {"outputs"} if len(original.preprocessing.targets[0].outputs) == 1 else set()
     )
     for end in ("inputs", "targets"):
         ours, theirs = (getattr(each.preprocessing, end)[0].model_dump(exclude=unlike) for each in (packed, original))
         assert ours == theirs
     np.testing.assert_array_equal(only(packed.train.targets), only(original.train.targets))
-    np.testing.assert_array_equal(*(everything(each.train) for each in (packed, original)))
+    np.testing.assert_array_equal(
+        *(each.preprocessing.inputs[0].cropped(everything(each.train)) for each in (packed, original))
+    )
 
 
 @pytest.mark.parametrize("output", ["out/a.bin", "a.csv"])

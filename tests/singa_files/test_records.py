@@ -8,13 +8,14 @@ import pytest
 from PIL import Image
 from singa_files.writing import binfile, byte_records, jpeg, kvfile, pictures, record, save, snapshot
 
-from singa.datasets.pipeline.dataset import open_dataset, open_for_evaluation, open_inputs
+from singa.datasets.pipeline.dataset import open_dataset, open_for_evaluation
 from singa.datasets.sources.base import Request
 from singa.datasets.sources.choice import source_at
 from singa.datasets.spec import DataSpec
 from singa.engine.errors import RunError, UserError
 from singa.engine.formats.singa.framing import records
 from support.data import everything, first_sample, only
+from support.inputs import open_inputs
 from support.shared import shared_path
 
 SAMPLES, LABELS = pictures(12, (3, 4, 5), classes=3)

@@ -1,8 +1,10 @@
 import pytest
 
-from singa.datasets.pipeline.dataset import open_dataset, open_inputs
+from singa.datasets.pipeline.dataset import open_dataset
 from singa.datasets.spec import DataSpec
 from support.data import everything, only
+from support.in_folder import folder, singa  # noqa: F401
+from support.inputs import open_inputs
 
 
 @pytest.fixture
@@ -21,7 +23,11 @@ def learn(write):
 
     def learn(content, target="y", **keys):
         data = open_dataset(DataSpec(source=write(content), target=target, validation="none", test="none", **keys))
-        return everything(data.train), only(data.train.targets), data.preprocessing
+        return (
+            data.preprocessing.inputs[0].cropped(everything(data.train)),
+            only(data.train.targets),
+            data.preprocessing,
+        )
 
     return learn
 
@@ -32,6 +38,6 @@ def encode(write):
 
     def encode(content, known):
         inputs = open_inputs([write(content, "new.csv")], DataSpec(source="unused"), known)
-        return everything(inputs)
+        return known.inputs[0].cropped(everything(inputs))
 
     return encode

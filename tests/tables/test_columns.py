@@ -45,7 +45,7 @@ def test_only_the_training_rows_are_learned_from(write):
     examples = read_splits(path, target="y")["train"]
     features = Columns.learn(examples.inputs[0], np.arange(3), DataSpec(source=path), is_first=True)[1].array()
     assert features.dtype == np.float32
-    assert features.tolist() == [[1, 1], [1, 2], [0, 3], [0, 7], [0, 2]], (
+    assert features.tolist() == [[0, 1], [0, 2], [-1, 3], [-1, 7], [-1, 2]], (
         "1000 counts as two spans beyond the 1 to 3 of training"
     )
 

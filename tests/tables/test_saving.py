@@ -172,7 +172,7 @@ MANY = [f"{n}.5,{'ab'[n % 2]}" for n in range(30)]
         (lines("x,y", *MANY, "1e39,a"), "'1e39' in column 'x' is not a number"),
         (lines("x,y", *(row.replace(",", " kg,") for row in MANY), "3 lb,a"), "'3 lb' in column 'x'"),
         ("x,y\n13/01/2024,a\n14/01/2024,b\n01/15/2024,a\n", "'01/15/2024' in column 'x' is not a date"),
-        (b"PK\x03\x04\x14\x00", "workbook"),
+        (b"PK\x03\x04\x14\x00", "cut short or damaged"),
         (b"\x89\xff\xfe\x01\x00\x02", "is not text"),
         ("x,yy\n1,a\n", "has no column 'y'. Did you mean 'yy'"),
         ("x,y\n1,\n2,\n", "no row has a value in column 'y'"),

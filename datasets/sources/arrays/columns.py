@@ -9,7 +9,8 @@ import numpy as np
 from singa.datasets.examples import SampleColumn, Texts, TokenRows, Where
 from singa.datasets.keys import keys_of_rows
 from singa.datasets.samples import ArraySamples, narrowed
-from singa.datasets.tables.sheet import Column, Sheet
+from singa.datasets.tables.columns import Column
+from singa.datasets.tables.sheet import Sheet
 from singa.datasets.tables.text import tidy
 from singa.engine.arrays import Array, Shape, channels_last
 from singa.engine.errors import UserError

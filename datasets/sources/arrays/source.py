@@ -16,6 +16,7 @@ from singa.datasets.sources.arrays.columns import (
     refuse_non_finite,
 )
 from singa.datasets.sources.base import Request, Source, Splits
+from singa.datasets.tables.files import holds_workbook
 from singa.datasets.tables.roles import CATEGORY, DATE
 from singa.datasets.targets.tasks import read_array
 from singa.engine.arrays import Array, Shape
@@ -38,7 +39,9 @@ class Arrays(Source, type="arrays"):
 
     @classmethod
     def recognises(cls, path: Path, start: bytes | None, request: Request) -> bool:
-        return path.suffix.lower() == ".npz" or start == b"PK\x03\x04"
+        return (path.suffix.lower() == ".npz" or start == b"PK\x03\x04") and (
+            path.suffix.lower() == ".npz" or not holds_workbook(path)
+        )
 
     def read(self, request: Request) -> Splits:
         with open_archive(self.path) as archive:

@@ -19,9 +19,11 @@ from singa.datasets.sources.photos.index import LABEL, PHOTO, Listing, PathIndex
 from singa.datasets.sources.photos.walker import named_like_photo
 from singa.datasets.sources.split_names import rows_by_split, split_named
 from singa.datasets.tables.cells import Cells
+from singa.datasets.tables.columns import Column
+from singa.datasets.tables.reader import TableFile
 from singa.datasets.tables.roles import category
 from singa.datasets.tables.rows import PREVIEW_ROWS, Rows
-from singa.datasets.tables.sheet import ROW_NUMBER_NAMES, Column, Sheet, read_sheet
+from singa.datasets.tables.sheet import ROW_NUMBER_NAMES, Sheet
 from singa.datasets.tables.text import loose
 from singa.engine.errors import UserError
 from singa.engine.text import counted, every, quoted
@@ -57,7 +59,7 @@ def annotated(folder: Path, classes: Collection[str]) -> Listing | None:
     """A split's photos, if a list in its folder gives each one of the classes."""
     for path in (folder / name for name in contents(folder)[1] if name.lower().endswith(TABLE_ENDINGS)):
         if lists_photos(path):
-            sheet = read_sheet(path, is_path=_names_photo, cut=_cut)
+            sheet = TableFile(path, is_path=_names_photo, cut=_cut).read()
             labels = max(sheet.columns, key=lambda column: column.rows_with(classes.__contains__).sum())
             if labels.texts[0] in classes:
                 target = TargetColumn(LABEL, "classification", tuple(labels.texts), labels.codes.astype(np.int32))
@@ -66,7 +68,7 @@ def annotated(folder: Path, classes: Collection[str]) -> Listing | None:
 
 
 def list_rows(path: Path, request: Request) -> dict[SplitName, Listing]:
-    sheet = read_sheet(path, request.encoding(path), _names_photo, _cut)
+    sheet = replace(request.table(path), is_path=_names_photo, cut=_cut).read()
     # Another list than the one that the net was trained on need not have the ignored columns.
     find = sheet.find if request.known else partial(sheet.column, key=("data", "ignore"))
     ignored = list(map(find, request.spec.ignore))

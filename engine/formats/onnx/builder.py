@@ -48,6 +48,9 @@ class Builder:
     def floats(self, array: Array | Sequence[float] | float, kind: str = "constant") -> str:
         return self._initializer(np.asarray(array, np.float32), kind)
 
+    def double(self, number: float) -> str:
+        return self._initializer(np.asarray(number, np.float64), "constant")
+
     def once(self, value: Value, array: Array, kind: str) -> str:
         """A weight in some shape, stored once however many steps or layers read it."""
         if (value, array.shape) not in self._weights:

@@ -11,6 +11,7 @@ from singa.engine.arrays import Array, Weights, channels_first
 from singa.engine.devices.reference.feeding import gather
 from singa.engine.errors import UserError
 from singa.engine.formats.onnx.builder import Builder
+from singa.engine.formats.onnx.columns import ML_DOMAIN, ML_OPSET, add_columns, declared
 from singa.engine.formats.onnx.graph import TRACED_BATCHES, translated
 from singa.engine.graph.core import Graph, Node, Op, Value
 from singa.engine.graph.fusion import fuse_backward
@@ -37,7 +38,9 @@ def input_names(setup: TrainingSetup) -> dict[str, str]:
 
 def _output_names(setup: TrainingSetup) -> list[str]:
     targets = [head.target for head in setup.heads]
-    return [one.export_facts()["output"] + f"_{one.name}" * (len(targets) > 1) for one in targets]
+    names = [one.export_facts()["output"] + f"_{one.name}" * (len(targets) > 1) for one in targets]
+    columns = {column.name for one in setup.inputs for column in one.raw_columns()}
+    return [f"predicted_{name}" if name in columns else name for name in names]
 
 
 def onnx_model(
@@ -49,12 +52,15 @@ def onnx_model(
         raise UserError("The net's weights exceed 2 GiB, which is all that an ONNX file holds. Export to safetensors.")
     inputs, outputs, (ours, scores) = input_names(setup), _output_names(setup), _with_scores(inference)
 
-    entries: dict[str, str] = {}
+    entries, columns = dict[str, str](), {one.name: one.raw_columns() for one in setup.inputs}
 
     def enter(builder: Builder, node: Node) -> None:
         (name,) = (name for name, store in inference.stores.items() if store is node.input(0))
         if setup.tokens and name == setup.tokens.name:
             builder.batch = builder.add("Cast", inputs[name], to=TensorProto.FLOAT)
+            builder.bind(node.output(), builder.batch)
+        elif columns[name]:
+            builder.batch = add_columns(builder, columns[name])
             builder.bind(node.output(), builder.batch)
         else:
             _add_input(builder, node, inputs[name], [placements[name][:1] for _, placements in inference.views])
@@ -70,12 +76,18 @@ def onnx_model(
     graph = helper.make_graph(
         builder.nodes,
         "singa",
-        [_batch_of(inputs[one.name], channels_first(one.stored_shape), one is setup.tokens) for one in setup.inputs],
+        [
+            port
+            for one in setup.inputs
+            for port in [declared(column, one.stored_shape[:-1]) for column in columns[one.name]]
+            or [_batch_of(inputs[one.name], channels_first(one.stored_shape), one is setup.tokens)]
+        ],
         [_batch_of(name, value.shape[1:]) for name, value in zip(outputs, scores, strict=True)],
     )
+    uses_text = any(node.domain for node in builder.nodes)
     model = helper.make_model(
         graph,
-        opset_imports=[helper.make_opsetid("", OPSET)],
+        opset_imports=[helper.make_opsetid("", OPSET), *[helper.make_opsetid(ML_DOMAIN, ML_OPSET)] * uses_text],
         ir_version=IR_VERSION,
         producer_name="singa",
         producer_version=version,

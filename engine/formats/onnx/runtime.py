@@ -29,10 +29,12 @@ def check_model(model: bytes, predictor: Predictor) -> float:
         raise RunError("The net's outputs are not finite, so its export cannot be checked. Nothing was written.")
     try:
         session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-        feeds = [
-            {names[one.name]: _as_users_give(single[one.name], one is setup.tokens) for one in setup.inputs}
-            for single in singles
-        ]
+        given: dict[str, Array] = {}
+        for one in setup.inputs:
+            given |= one.raw_example(SAMPLES) or {
+                names[one.name]: _as_users_give(samples[one.name], one is setup.tokens)
+            }
+        feeds = [{name: array[place : place + 1] for name, array in given.items()} for place in range(SAMPLES)]
         theirs = [scores for feed in feeds for scores in session.run(None, feed)]
     except Exception as error:  # Its errors have no common base.
         raise RunError(f"onnxruntime cannot run the export, so nothing was written: {error}") from error

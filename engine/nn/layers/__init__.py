@@ -12,4 +12,5 @@ from singa.engine.nn.layers import (  # noqa: F401
     pooling,
     recurrent,
     sequences,
+    tables,
 )

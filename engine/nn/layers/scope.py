@@ -15,6 +15,7 @@ from singa.engine.graph.ops.batch_norm import SumOverWorkers
 from singa.engine.graph.ops.elementwise import cast, row_major
 from singa.engine.graph.ops.token_loss import Decoder
 from singa.engine.nn.adapters import Lora
+from singa.engine.nn.columns import Anchor
 from singa.engine.nn.initializers import Initializer
 from singa.engine.nn.layers.base import DATA_NAME, Layer, visible_shape
 from singa.engine.nn.parameters import Parameter, filter_shape, matches
@@ -79,6 +80,11 @@ class Trace:
     """What the latest dense layer read."""
     decoders: dict[Value, Decoder] = field(default_factory=dict)
     """By its result, how that layer treats any rows."""
+    also_read: set[Value] = field(default_factory=set)
+    """Inputs that a layer reads in another form."""
+    members: dict[Value, Value] = field(default_factory=dict)
+    """By their mean, the outputs of nets that train side by side."""
+    anchor: Anchor | None = None
     built: int = 0
     counts: Counter[str] = field(default_factory=Counter)
     tensor_names: set[str] = field(default_factory=set)

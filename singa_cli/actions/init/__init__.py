@@ -1,5 +1,7 @@
 """Looks at a source, and drafts a job that suits it."""
 
+import math
+
 from singa.datasets.sources.base import Request, Source
 from singa.datasets.sources.choice import job_source
 from singa.datasets.spec import DataSpec
@@ -7,8 +9,9 @@ from singa.datasets.targets import NextTokens
 from singa.engine.errors import UserError
 from singa.engine.text import counted, every
 from singa_cli.actions.init.draft import Draft
-from singa_cli.actions.init.nets import use_convolutions, use_dense_layers
+from singa_cli.actions.init.nets import use_convolutions
 from singa_cli.actions.init.photos import use_chosen_model, use_photos
+from singa_cli.actions.init.tables import use_table_net
 from singa_cli.actions.init.text import use_language_model, use_text_encoder
 
 __all__ = ["Draft", "draft_for"]
@@ -32,7 +35,7 @@ def draft_for(spec: DataSpec, model: str | None = None) -> Draft:
             "If it will be known when predicting, take it out of `ignore`."
         )
         spec = spec.model_copy(update={"ignore": [*spec.ignore, *survey.give_aways]})
-    draft.keep_settings(spec)
+    draft.keep_settings(spec.model_copy(update={key: found for key, found in survey.settings.items() if found}))
     if survey.texts:
         if survey.texts.columns:
             draft.set("inputs", dict.fromkeys(survey.texts.columns, "text") | dict(survey.roles))
@@ -60,7 +63,7 @@ def draft_for(spec: DataSpec, model: str | None = None) -> Draft:
     elif survey.shape is not None and len(survey.shape) == 3:
         use_convolutions(draft, survey.shape)
     else:
-        use_dense_layers(draft)
+        use_table_net(draft, math.prod(survey.shape or [len(survey.columns)]))
     return draft
 
 

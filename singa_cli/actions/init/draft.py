@@ -27,6 +27,8 @@ class Draft:
     blocks: list[str] = field(default_factory=list)
 
     has_columns: bool = False
+    class_sizes: Sequence[int] | None = None
+    has_unequal_classes: bool = False
 
     @classmethod
     def of(cls, survey: Survey) -> "Draft":
@@ -47,7 +49,8 @@ class Draft:
 
     def _mind_unequal_classes(self, sizes: list[int]) -> None:
         least, most = min(filter(None, sizes)), max(sizes)
-        if most >= _UNEQUAL * least:
+        self.class_sizes, self.has_unequal_classes = sizes, most >= _UNEQUAL * least
+        if self.has_unequal_classes:
             self.notes.append(f"The classes have from {least:,} to {most:,} samples, so F1 is reported too.")
             self.data.append("# balance: true  # would draw every class equally often")
             self.blocks.append("metrics: [accuracy, f1]")

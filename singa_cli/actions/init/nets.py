@@ -25,16 +25,6 @@ def use_convolutions(draft: Draft, shape: Shape) -> None:
     draft.blocks.insert(0, f"net:\n  layers:\n{listed}\n{_from_scratch(epochs)}")
 
 
-def use_dense_layers(draft: Draft) -> None:
-    batch_size = draft.set_batch_size(32 if draft.samples < 5_000 else 256)
-    width = 64 if draft.samples < 5_000 else 256
-    epochs = clamp(2000 * batch_size / draft.samples, 15, 60)
-    draft.notes.append(f"The net has two hidden layers of {width} units, and trains for {epochs} epochs.")
-    draft.blocks.insert(0, f"net:\n  model: {{type: mlp, hidden: [{width}, {width}]}}\n\n{_from_scratch(epochs)}")
-    if len(draft.targets) == 1 and draft.targets[0].has_classes:
-        draft.blocks.append("snapshot:\n  best_metric: loss  # steadier than accuracy on few validation samples")
-
-
 def _from_scratch(epochs: int) -> str:
     return f"""\
 updater:

@@ -13,6 +13,7 @@ from singa.engine.formats.onnx.imported.tensor import Operand, Tensor, lifted
 from singa.engine.graph import maths
 from singa.engine.graph.core import Value
 from singa.engine.graph.ops.elementwise import zeros
+from singa.engine.nn.columns import Encoded
 from singa.engine.nn.layers.base import Layer
 from singa.engine.nn.layers.scope import Scope
 from singa.engine.nn.layers.sequences import pooled
@@ -95,6 +96,9 @@ class Imported(Layer):
             if not isinstance(value, Value):
                 names = listing([one.name for one in ports])
                 raise UserError(f"it takes {names}, and the data has {counted(len(given), 'input')}. Set data.inputs.")
+            if isinstance(value, Encoded):  # Our own export, which encodes the columns and anchors a forecast itself.
+                scope.trace.also_read.add(value)
+                scope.trace.anchor, value = None, value.cells
             if port.dtype.kind != "f" and value.dtype != "float32":
                 raise UserError(f"{value.dtype} cannot hold the whole numbers of {quoted(port.name)}. Use float32.")
             value = maths.maximum(value, 0) if value is tokens and port.dtype.kind != "f" else value
