@@ -16,7 +16,7 @@ FORBIDDEN = {
 LEVELS = {
     "engine": "arrays errors text < files home parts progress randomness < memos < graph < nn devices < "
     "updater < cluster < trainer < formats",
-    "datasets": "keys prefetch resize_rule vocabularies < tables < samples tokenizers < augment < spec < "
+    "datasets": "keys legend prefetch resize_rule vocabularies < tables < samples tokenizers < augment < spec < "
     "examples < inputs < targets < splits < preprocessing < sources < pipeline",
     "singa_cli": "job selfcheck < store < training < ui < report < cluster < actions < commands api < main < __main__",
 }

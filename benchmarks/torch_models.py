@@ -1,5 +1,8 @@
 """PyTorch's versions of singa's named models."""
 
+import importlib.util
+from importlib.metadata import version
+
 import torch
 from torch import nn
 
@@ -90,6 +93,40 @@ def xception():
     return [*net, nn.MaxPool2d(10, 1), nn.Flatten(), nn.Linear(2048, 1000)]
 
 
+class Unet(nn.Module):
+    def __init__(self, widths=(16, 32, 64, 128)):
+        super().__init__()
+
+        def twice(inputs, outputs):
+            return nn.Sequential(*conv_norm(inputs, outputs, 3), relu(), *conv_norm(outputs, outputs, 3), relu())
+
+        self.down = nn.ModuleList(map(twice, (3, *widths), widths))
+        self.narrow = nn.ModuleList(nn.Conv2d(2 * width, width, 1) for width in widths[-2::-1])
+        self.up = nn.ModuleList(twice(2 * width, width) for width in widths[-2::-1])
+        self.head = nn.Conv2d(widths[0], 2, 1)
+
+    def forward(self, x):
+        skips = []
+        for stage in self.down:
+            skips.append(stage(nn.functional.max_pool2d(skips[-1], 2) if skips else x))
+        x = skips.pop()
+        for narrow, stage in zip(self.narrow, self.up, strict=True):
+            x = stage(torch.cat([nn.functional.interpolate(narrow(x), scale_factor=2), skips.pop()], 1))
+        return self.head(x)
+
+
+def from_timm(name):
+    return lambda: [beside_torchvision("timm").create_model(name)]
+
+
+def beside_torchvision(module):
+    """A torchvision for CUDA loads beside a PyTorch for the CPU only once its compiled ops have names."""
+    if "+cpu" in torch.__version__ and importlib.util.find_spec("torchvision") and "+" not in version("torchvision"):
+        for op in ("nms", "qnms"):
+            torch.library.define(f"torchvision::{op}", "(Tensor boxes, Tensor scores, float threshold) -> Tensor")
+    return importlib.import_module(module)
+
+
 # The layers, a sample's shape, and the number of classes.
 MODELS = {
     "mlp": (mlp, (1, 28, 28), 10),
@@ -98,4 +135,7 @@ MODELS = {
     "resnet50": (resnet50, (3, 224, 224), 1000),
     "alexnet": (alexnet, (3, 224, 224), 1000),
     "xception": (xception, (3, 299, 299), 1000),
+    "unet": (lambda: [Unet()], (3, 96, 96), 2),
+    "mobilenetv3": (from_timm("mobilenetv3_large_100"), (3, 224, 224), 1000),
+    "efficientnet": (from_timm("efficientnet_b0"), (3, 224, 224), 1000),
 }

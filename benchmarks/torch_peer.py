@@ -31,7 +31,7 @@ def make_step(name, batch, device, mode, precision):
         layers, shape, classes = MODELS[name]
         model = torch.nn.Sequential(*layers()).to(device, memory_format=layout)
         samples = torch.randn(batch, *shape, device=device).contiguous(memory_format=layout)
-        labels = torch.randint(classes, (batch,), device=device)
+        labels = torch.randint(classes, (batch, *shape[1:] * (name == "unet")), device=device)
         optimizer = torch.optim.SGD(model.parameters(), 0.005, momentum=0.9, weight_decay=1e-5, fused=True)
 
     def loss_of(samples, labels):

@@ -12,6 +12,7 @@ from typing import Literal, Self
 import numpy as np
 
 from singa.datasets.keys import combined, keys_of_numbers, keys_of_texts, scrambled
+from singa.datasets.legend import Legend
 from singa.datasets.resize_rule import ResizeRule
 from singa.datasets.samples import Samples
 from singa.datasets.tables.cells import Cells
@@ -161,6 +162,16 @@ class TokenRows(TokenColumn):
         return keys_of_texts(row[row >= 0].tobytes().hex() for row in self.tokens)
 
 
+@dataclass(frozen=True, eq=False)
+class MaskColumn:
+    samples: Samples
+    legend: Legend
+    areas: Array
+    """(n, classes): each one's share of a picture."""
+    sizes: Array
+    """(n, 2): the files' widths and heights."""
+
+
 @dataclass(frozen=True)
 class TargetColumn:
     """What the net should say of each sample."""
@@ -171,6 +182,14 @@ class TargetColumn:
     """The classes or values, in this source's own order. They are matched to the net's by name."""
     values: Array
     """int32 (n,) places in `outputs`, or floats (n, len(outputs)). Where a sample lacks it, −1 or NaN."""
+    masks: MaskColumn | None = None
+
+    @classmethod
+    def without_values(
+        cls, name: str, task: Task, outputs: tuple[str, ...], count: int, masks: MaskColumn | None = None
+    ) -> Self:
+        """For a target that is no number or class."""
+        return cls(name, task, outputs, np.zeros((count, 1), np.float32), masks)
 
     def take(self, rows: Array) -> Self:
         return replace(self, values=self.values[rows])

@@ -14,11 +14,12 @@ from singa.datasets.spec import DataSpec
 from singa.datasets.splits import SplitRule
 from singa.datasets.splits.choice import EarlierSplit
 from singa.datasets.tables.cells import Notation
-from singa.datasets.targets import Classes, NextTokens, Target
+from singa.datasets.targets import Classes, Masks, NextTokens, Target
+from singa.datasets.targets.unlabelled import Unlabelled
 from singa.datasets.vocabularies import Numbered
 from singa.engine.arrays import Array, Shape
 from singa.engine.errors import UserError
-from singa.engine.nn.ends import Batch
+from singa.engine.nn.ends import Batch, Task
 from singa.engine.parts import Spec
 from singa.engine.text import counted, listing
 
@@ -71,11 +72,26 @@ class Preprocessing(Spec):
         return cls(inputs=[Picture.plain(shape)], targets=[Classes(name="y", outputs=tuple(map(str, range(classes))))])
 
     @classmethod
+    def plain_for(cls, task: Task | None, shape: Shape, classes: int) -> Self:
+        plain, target = cls.plain(shape, max(classes, 2)), Target.for_task(task or Classes.task)
+        if issubclass(target, Unlabelled):
+            plain.targets[0] = target(name=target.own_name, outputs=target.own_outputs)
+        elif target is Masks:
+            sides, names = (shape[0], shape[1]), plain.targets[0].outputs
+            plain.targets[0] = Masks(name="mask", outputs=names, stored=sides, seen=sides)
+        return plain
+
+    @classmethod
     def plain_tokens(cls, length: int, vocabulary: int, classes: int) -> Self:
         """The same on tokens. Without classes, each next one is the target."""
         tokens = Tokens.of(Numbered(count=vocabulary), length)
         target = Classes(name="y", outputs=tuple(map(str, range(classes)))) if classes else next_tokens(tokens)
         return cls(inputs=[tokens], targets=[target])
+
+    @property
+    def fed(self) -> list[Input]:
+        """The inputs, and the targets that are fed as those are."""
+        return [*self.inputs, *(target.truth for target in self.targets if target.truth)]
 
     @property
     def tokens(self) -> Tokens | None:
@@ -132,6 +148,9 @@ class Preprocessing(Spec):
             raise UserError(f"{examples.where(0)} has {given}, but the net has {names}.")
         pairs = zip(self.targets, examples.targets, strict=True)
         return {target.name: target.matched(column, examples.where) for target, column in pairs}
+
+    def truth_samples(self, examples: Examples) -> dict[str, Samples]:
+        return self.targets[0].truth_samples(examples.targets[0])
 
     def fingerprint(self, examples: Examples) -> str:
         """Changes when what the net gets of them does, and not when the files are moved or copied."""

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from singa.datasets.augment import Augmentation
+from singa.datasets.legend import MOST_CLASSES, MaskValue
 from singa.datasets.tokenizers import Tokenizer
 from singa.engine.errors import UserError
 from singa.engine.nn.ends import Task
@@ -14,6 +15,7 @@ from singa.engine.text import quoted
 InputRole = Literal["picture", "number", "category", "date", "text", "tokens", "sequence"]
 MOST_TOKENS = 2**16
 MOST_FOLDS = 1000
+UNLABELLED_TASKS = ("reconstruction", "generation")
 USUAL_SHARE = 0.1
 """What `validation` and `test` each hold out at `auto`."""
 
@@ -81,7 +83,17 @@ class DataSpec(Spec):
     """Random changes to the training samples."""
     classes: list[str] | None = None
     """The class names, in order."""
-    task: Literal["auto", "classification", "multi_label", "regression", "language_model", "forecast"] = "auto"
+    task: Literal[
+        "auto",
+        "classification",
+        "multi_label",
+        "regression",
+        "language_model",
+        "forecast",
+        "segmentation",
+        "reconstruction",
+        "generation",
+    ] = "auto"
     """Settles what the targets mean, where their values leave a doubt."""
     layout: Literal["auto", "nchw", "nhwc"] = "auto"
     """The order of the axes of pictures in an `.npz`."""
@@ -115,6 +127,12 @@ class DataSpec(Spec):
     length: Annotated[int, Field(ge=1, le=MOST_TOKENS)] | None = None
     """Text: the most tokens that the net sees. The default is the longest training text's, up to 256, or 64 for a
     language model. Forecast: how many steps back it sees."""
+    mask_values: Annotated[list[MaskValue], Field(min_length=2, max_length=MOST_CLASSES)] | None = None
+    """Masks: each class's value, or its colour as "#ff0000". The default is those that the training masks have."""
+    ignore_value: Literal["auto", "none"] | MaskValue = Field(default="auto", union_mode="left_to_right")
+    """Masks: the value of pixels that do not count. `auto` takes 255 where it stands beside small class numbers."""
+    conditional: bool = False
+    """Generation: give both nets each sample's class."""
     image_size: Count | tuple[Count, Count] | None = None
     """Photos: the side, or the height and width, that the net sees."""
     fit: Literal["crop", "pad", "stretch"] | None = None

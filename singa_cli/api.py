@@ -44,6 +44,7 @@ from singa_cli.actions.train import TrainingResult
 from singa_cli.actions.workers import train_on_workers
 from singa_cli.job import plugins
 from singa_cli.job.loader import load_job, load_part
+from singa_cli.training.trained_net import TrainedNet
 
 __all__ = [
     "Activation", "Blank", "Clock", "Composite", "Constraint", "EvaluationResult", "Expression", "Generation",
@@ -117,7 +118,9 @@ def generate(
 ) -> list[Generation]:
     """Texts that continue the prompt, as `singa generate` writes."""
     sampler = Sampler(temperature, top_k, top_p)
-    return list(generating.generate(Path(snapshot), prompt, length, sampler, count, seed, chat, device))
+    return list(
+        generating.generate(TrainedNet.open(Path(snapshot)), prompt, length, sampler, count, seed, chat, device)
+    )
 
 
 def load_plugin(file: PathName) -> None:

@@ -13,6 +13,7 @@ class Augmentation(Part, kind="augmentation"):
 
     repeatable: ClassVar[bool] = False
     """Whether a job may name it more than once."""
+    suits_masks: ClassVar[bool] = True
 
     def shape_after(self, shape: Shape, dtype: str) -> Shape:
         """The shape of a changed sample. Raises `UserError` for samples that it does not suit."""

@@ -108,3 +108,5 @@ RAND_AUGMENT: tuple[Callable[[Image, float], Image], ...] = (
     lambda picture, strength: solarize(picture, abs(strength)),
 )
 """Each takes a strength from −1 to 1."""
+GEOMETRIC = range(3, 8)
+"""The places of those that move pixels."""

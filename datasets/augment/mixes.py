@@ -25,6 +25,8 @@ class Mix(NamedTuple):
 
 
 class Mixing(Augmentation):
+    suits_masks = False
+
     probability: Share = 1.0
     """The chance that a step is mixed. With both mixup and cutmix, each step first picks one of the two."""
 

@@ -99,7 +99,8 @@ class ColorJitter(Retouching, type="color_jitter"):
         for index in random.permutation(len(changes)):
             effect, most = changes[index]
             if most:
-                picture = effect(picture, random.uniform(-most, most))
+                amount = random.uniform(-most, most)
+                picture = picture if _is_mask(picture) else effect(picture, amount)
         return picture
 
 
@@ -112,12 +113,18 @@ class RandAugment(Retouching, type="rand_augment"):
     """Their strength, from 0 to 30."""
 
     def retouch(self, picture: "Image", random: Generator) -> "Image":
-        from singa.datasets.augment.effects import RAND_AUGMENT
+        from singa.datasets.augment.effects import GEOMETRIC, RAND_AUGMENT
 
         for _ in range(self.operations):
-            effect = RAND_AUGMENT[random.integers(len(RAND_AUGMENT))]
-            picture = effect(picture, self.magnitude / 30 * (1 if random.random() < 0.5 else -1))
+            choice, sign = int(random.integers(len(RAND_AUGMENT))), 1 if random.random() < 0.5 else -1
+            if choice in GEOMETRIC or not _is_mask(picture):
+                picture = RAND_AUGMENT[choice](picture, self.magnitude / 30 * sign)
         return picture
+
+
+def _is_mask(picture: "Image") -> bool:
+    """Masks come as indices, which Pillow moves without blending."""
+    return picture.mode == "P"
 
 
 def retouched(samples: Samples, index: int, steps: Sequence[Retouching], random: Generator) -> Array:

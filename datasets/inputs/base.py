@@ -13,7 +13,7 @@ from singa.datasets.augment.base import augmented_shape
 from singa.datasets.examples import InputColumn, Where, digest
 from singa.datasets.inputs.moments import given_moments, measured_moments
 from singa.datasets.resize_rule import ResizeRule
-from singa.datasets.samples import Samples
+from singa.datasets.samples import Samples, stored_batches
 from singa.datasets.spec import DataSpec, Normalization
 from singa.engine.arrays import Array, Shape, channels_first
 from singa.engine.errors import UserError
@@ -102,6 +102,16 @@ class Input(Part, kind="input"):
 
     def unscaled(self) -> Self:
         return self.with_moments([0.0], [1.0])
+
+    def in_unit_range(self, samples: Samples, rows: Array) -> Self:
+        """Scaled to lie between 0 and 1: a picture as a whole, and each of a row's numbers by itself."""
+        if self.stored_type == "uint8" and self.has_pixels:
+            return self.unscaled()
+        low, high, axis = np.array(np.inf), np.array(-np.inf), None if self.has_pixels else 0
+        for batch in stored_batches({"": samples}, rows, 1024):
+            seen = self.cropped(batch[""]).reshape(-1, self.sample_shape[-1])
+            low, high = np.minimum(low, seen.min(axis)), np.maximum(high, seen.max(axis))
+        return self.with_moments(low.ravel().tolist(), np.where(high > low, high - low, 1).ravel().tolist())
 
     def with_moments(self, mean: Sequence[float], std: Sequence[float]) -> Self:
         channels = self.sample_shape[-1]

@@ -22,6 +22,12 @@ class Numbers(Input, type="numbers"):
     """Taken off before rounding, where float32 could not tell the values apart."""
 
     @classmethod
+    def plain(cls, name: str, size: int) -> Self:
+        """That reach the net as they are."""
+        scaling: dict[str, Any] = {"divisor": 1, "mean": (0,) * size, "std": (1,) * size}
+        return cls(name=name, stored_shape=(size,), sample_shape=(size,), stored_type="float32", **scaling)
+
+    @classmethod
     def suits(cls, column: InputColumn) -> bool:
         return isinstance(column, SampleColumn) and len(column.shape) == cls.rank
 

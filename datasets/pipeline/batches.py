@@ -37,7 +37,7 @@ class TrainingBatches:
                 f"The batch of {batch_size} is larger than the {len(self._split)} training samples. Lower it.",
                 ("data", "batch_size"),
             )
-        self.targets, self._inputs = self._split.targets, dataset.preprocessing.inputs
+        self.targets, self._inputs = self._split.targets, dataset.preprocessing.fed
         placings = [(f"augment {place}", each) for place, each in enumerate(spec.augment) if isinstance(each, Placing)]
         # A cutout's box is in the pixels that the net sees, so it follows every crop.
         self._placings = sorted(placings, key=lambda named: isinstance(named[1], Cutout))

@@ -11,16 +11,18 @@ import numpy as np
 
 from singa.datasets.examples import Examples, SplitName, digest
 from singa.datasets.pipeline.corpus import open_corpus, whole_corpus
+from singa.datasets.pipeline.self_supervised import classes_of, with_own_target
 from singa.datasets.pipeline.split import Split
 from singa.datasets.preprocessing import Inheritance, Preprocessing
 from singa.datasets.samples import Samples
-from singa.datasets.sources.base import Request, Splits
+from singa.datasets.sources.base import Request, Source, Splits
 from singa.datasets.sources.builtin import Progress, is_builtin
 from singa.datasets.sources.choice import job_source, read_source, source_at
 from singa.datasets.spec import USUAL_SHARE, DataSpec
 from singa.datasets.splits import Division, Shares, SplitRule
 from singa.datasets.splits.base import TEST, TRAIN, VALIDATION
 from singa.datasets.splits.choice import settled_rule
+from singa.datasets.targets import Target
 from singa.engine.arrays import Array
 from singa.engine.errors import UserError
 from singa.engine.text import counted
@@ -72,11 +74,11 @@ def open_dataset(
             data, splits, fingerprint = open_corpus(request)
             return Dataset(data, splits["train"], splits.get("validation"), splits.get("test"), fingerprint)
         source.peek(spec)
-        found = read_source(source, request)
+        found, classes = _read(source, request)
         if "train" not in found:
             raise UserError(f"{spec.source} holds no training samples, only {' and '.join(found)} samples.")
         examples = _labelled(found["train"])
-        shares = _shares(spec, len(examples), found, source.is_users)
+        shares = _shares(spec, examples, found, source.is_users)
         rule = known.split if known else None
         if not known and (source.is_users or any(shares)):
             rule = settled_rule(spec, examples, shares, earlier.split if earlier else None)
@@ -95,6 +97,7 @@ def open_dataset(
     splits = {name: whole.part(name, own) for name, own in rows.items() if len(own)}
     if not known:
         usual = [target.with_usual(splits["train"].targets[target.name]) for target in data.targets]
+        usual = [target.model_copy(update={"classes": classes}) for target in usual] if classes else usual
         inherited = _of_other_data(earlier.split.rule, examples) if earlier and earlier.split else None
         data = data.model_copy(update={"split": rule, "targets": usual, "inherited_split": inherited})
     used, seen = [examples], _Seen(rule if source.is_users else None, examples)
@@ -110,6 +113,21 @@ def open_dataset(
                 )
     fingerprint = digest([data.fingerprint(part) for part in used])
     return Dataset(data, splits["train"], splits.get("validation"), splits.get("test"), fingerprint)
+
+
+def _read(source: Source, request: Request) -> tuple[Splits, tuple[str, ...]]:
+    """Its splits with their targets, and the classes that a conditional net is given."""
+    if request.unlabelled is None:
+        if request.spec.conditional:
+            raise UserError("`conditional` is for a GAN. Remove it.", ("data", "conditional"))
+        return read_source(source, request), ()
+    if request.spec.target and not request.spec.conditional:
+        raise UserError(
+            "This net learns without a target. To leave the column out, name it in data.ignore.", ("data", "target")
+        )
+    found = read_source(source, replace(request, needs_targets=request.spec.conditional))
+    classes = classes_of(next(iter(found.values())), request)
+    return {name: with_own_target(examples, request, classes) for name, examples in found.items()}, classes
 
 
 class _Seen:
@@ -169,7 +187,7 @@ def open_for_evaluation(source: str, spec: DataSpec, known: Preprocessing, progr
         if Path(source).resolve() == Path(spec.source).resolve():
             logger.warning("%s is the text that the net was trained on, so its figures flatter the net.", source)
         return whole_corpus(source, request)
-    found = read_source(source_at(source, request), request)
+    found, _ = _read(source_at(source, request), request)
     name = _first_of(found, "test", "validation", "train")
     with suppress(UserError):  # It may lack a column that only the split reads.
         if known.split and known.split.copies is None and known.split.knows(found[name]):
@@ -198,13 +216,14 @@ def _first_of(found: Splits, *names: SplitName) -> SplitName:
     return next(name for name in names if name in found)
 
 
-def _shares(spec: DataSpec, total: int, found: Splits, is_users: bool) -> Shares:
-    """A share that the job names takes at least one sample."""
+def _shares(spec: DataSpec, examples: Examples, found: Splits, is_users: bool) -> Shares:
+    """A share that the job names takes at least one sample. A critic's figures are no reason to hold any out."""
+    total, chooses = len(examples), Target.for_task(examples.targets[0].task).has_answers
 
     def share(name: Literal["validation", "test"]) -> float:
         setting = getattr(spec, name)
         if isinstance(setting, str):
-            return USUAL_SHARE * (setting == "auto" and name not in found and is_users)
+            return USUAL_SHARE * (setting == "auto" and name not in found and is_users and chooses)
         return float(setting and max(setting, 1 / total))
 
     return Shares(share("validation"), 1 / spec.fold.of if spec.fold else share("test"))
@@ -217,7 +236,7 @@ def _given(name: Literal["validation", "test"], found: Splits, request: Request)
         return found.get(name)
     if not isinstance(location, str) or location == "none":
         return None
-    other = read_source(source_at(location, request), request)
+    other, _ = _read(source_at(location, request), request)
     return _labelled(other[_first_of(other, name, "test", "validation", "train")])
 
 
@@ -229,4 +248,5 @@ def _split(
     clusters: Array | None = None,
 ) -> Split:
     count, targets = len(examples), known.stored_targets(examples)
-    return Split(name, samples or known.samples(examples), count, np.arange(count), targets, examples.where, clusters)
+    samples = {**(samples or known.samples(examples)), **known.truth_samples(examples)}
+    return Split(name, samples, count, np.arange(count), targets, examples.where, clusters)

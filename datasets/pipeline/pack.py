@@ -4,7 +4,7 @@ import logging
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -22,6 +22,7 @@ from singa.datasets.targets import Target
 from singa.engine.arrays import Array, channels_first
 from singa.engine.errors import UserError
 from singa.engine.files import replacing
+from singa.engine.formats.singa.datum import datum_bytes, write_database
 from singa.engine.formats.singa.framing import SINGA_BUFFER_BYTES, write_record
 from singa.engine.formats.singa.message import Encoding, Message, Note
 from singa.engine.formats.singa.pictures import encode_picture
@@ -73,6 +74,8 @@ def contents_of(spec: DataSpec, name: SplitName | None, progress: Progress | Non
     if any(isinstance(each, CellColumns) and each.roles for each in further):
         log.info("Only the photos and their labels are packed, and not the list's further columns.")
     kind = Target.for_task(labels.task)
+    if not kind.has_values:
+        raise UserError(f"{spec.source} holds masks, for which packed records have no form.")
     target = kind(name=labels.name, outputs=(kind.has_classes and request.wanted().outputs) or labels.outputs)
     samples = samples if examples is teacher else one.samples(examples.inputs[0], examples.where)
     if one.column_names and (rows := samples.array()) is not None:
@@ -101,6 +104,15 @@ def write_binfile(path: Path, contents: Contents) -> None:
             write_record(file, b"%08d" % index, value)
     if largest > SINGA_BUFFER_BYTES:
         log.warning("A record has %s bytes. Apache SINGA needs a buffer that large to read it.", f"{largest:,}")
+
+
+def write_lmdb(folder: Path, contents: Contents) -> None:
+    encoding: Encoding = "bytes" if contents.samples.dtype == "uint8" else "floats"
+    note = Note(encoding=encoding, task=contents.target.task, outputs=contents.target.outputs)
+    messages = (_message(sample, target, encoding) for sample, target in contents.labelled_samples())
+    write_database(
+        folder, (datum_bytes(replace(one, note=None if place else note)) for place, one in enumerate(messages))
+    )
 
 
 def _message(sample: Array, target: Any, encoding: Encoding) -> Message:

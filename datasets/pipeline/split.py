@@ -8,6 +8,7 @@ from itertools import accumulate
 import numpy as np
 
 from singa.datasets.examples import Where
+from singa.datasets.inputs.mask import MASK
 from singa.datasets.samples import Samples, stored_batches
 from singa.engine.arrays import Array
 from singa.engine.nn.ends import Batch
@@ -50,6 +51,10 @@ class Split:
     def batches(self, size: int, rows: range | None = None) -> Iterator[Batch]:
         """The stored samples in order, or those at `rows`. The last batch may be short."""
         return stored_batches(self.samples, self.rows if rows is None else self.rows[rows.start : rows.stop], size)
+
+    def truths(self, size: int) -> Iterator[Batch]:
+        """The same, of nothing but the targets that are pictures."""
+        return stored_batches({name: one for name, one in self.samples.items() if name == MASK}, self.rows, size)
 
 
 class _Places:

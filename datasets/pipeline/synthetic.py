@@ -28,7 +28,7 @@ class RandomBatches:
 
     @cached_property
     def resident(self) -> Batch:
-        return {one.name: one.example(min(self.samples_per_step, MOST_SAMPLES)) for one in self._data.inputs}
+        return {one.name: one.example(min(self.samples_per_step, MOST_SAMPLES)) for one in self._data.fed}
 
     @property
     def targets(self) -> Batch:
@@ -36,7 +36,7 @@ class RandomBatches:
 
     def chunks(self, first_step: int, stop_step: int, most_steps: int) -> Generator[Chunk, None, None]:
         count = self.samples_per_step
-        centred = {one.name: one.centred(count) for one in self._data.inputs}
+        centred = {one.name: one.centred(count) for one in self._data.fed}
         for placements in centred.values():
             placements[:, Placement.INDEX] %= MOST_SAMPLES
         for step in range(first_step, stop_step, most_steps):

@@ -28,7 +28,8 @@ from singa.datasets.tables.cells import Cells, Notation
 from singa.datasets.tables.reader import TableFile
 from singa.datasets.tables.rows import Encoding
 from singa.datasets.tables.sheet import Sheet
-from singa.datasets.targets import Target
+from singa.datasets.targets import Classes, Target
+from singa.datasets.targets.unlabelled import Unlabelled
 from singa.engine.arrays import Array, Shape
 from singa.engine.errors import UserError
 from singa.engine.parts import Part
@@ -63,6 +64,13 @@ class Request:
         return bool(rule and rule.is_format_1)
 
     @property
+    def unlabelled(self) -> type[Unlabelled] | None:
+        """The kind of target, if it needs no labels."""
+        task = self.known.targets[0].task if self.known else self.spec.target_task
+        kind = Target.for_task(task) if task else Target
+        return kind if issubclass(kind, Unlabelled) else None
+
+    @property
     def is_forecast(self) -> bool:
         return bool(self.known.inputs_from(WindowColumn)) if self.known else self.spec.task == "forecast"
 
@@ -74,6 +82,9 @@ class Request:
         return bool(self.net_reads_tokens or spec.text_names or spec.tokenizer or spec.task == "language_model")
 
     def wanted(self, place: int = 0) -> Wanted:
+        if self.unlabelled:
+            classes = getattr(self.known.targets[0], "classes", ()) if self.known else self.spec.classes
+            return Wanted(Classes.task, tuple(classes or ()) or None)
         if self.known:
             target = self.known.targets[min(place, len(self.known.targets) - 1)]
             return Wanted(target.task, target.outputs)
@@ -137,7 +148,7 @@ class Survey:
         if columns and len(rows) > _SURVEYED_ROWS:
             rows = np.sort(generator(0, "survey").choice(len(rows), _SURVEYED_ROWS, replace=False))
             columns, targets = columns.take(rows), [one.take(rows) for one in targets]
-        telling = give_aways(columns, targets, is_first) if columns else []
+        telling = give_aways(columns, targets, is_first) if columns and values.any() else []
         if columns:
             columns = replace(
                 columns, roles={name: role for name, role in columns.roles.items() if name not in telling}
@@ -196,6 +207,14 @@ class Source(Part, kind="source"):
 
     def survey(self, spec: DataSpec) -> Survey:
         return self.survey_of(self.read(Request(spec)))
+
+    def survey_without_labels(self, spec: DataSpec) -> Survey:
+        request = Request(spec, needs_targets=False)
+        assert request.unlabelled is not None
+        splits = self.read(request)
+        return self.survey_of(
+            {name: replace(one, targets=[request.unlabelled.column(len(one))]) for name, one in splits.items()}
+        )
 
     def survey_of(self, splits: Splits) -> Survey:
         examples = splits.get("train")

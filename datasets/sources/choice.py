@@ -25,12 +25,12 @@ _ADVICE_BY_ENDING = {
 def _sources() -> tuple[type[Source], ...]:
     """The first that recognises a path reads it. Work without data, such as a benchmark, never loads them."""
     from singa.datasets.sources.arrays.source import Arrays
-    from singa.datasets.sources.photos.source import PhotoFolder, PhotoList
-    from singa.datasets.sources.records.source import Records
+    from singa.datasets.sources.photos.source import MaskedPhotos, PhotoFolder, PhotoList
+    from singa.datasets.sources.records.source import Lmdb, Records
     from singa.datasets.sources.table import Table
     from singa.datasets.sources.text import TextFile, TextFolder
 
-    return TextFolder, PhotoFolder, Arrays, PhotoList, Records, TextFile, Table
+    return Lmdb, MaskedPhotos, TextFolder, PhotoFolder, Arrays, PhotoList, Records, TextFile, Table
 
 
 def source_at(location: str, request: Request) -> Source:

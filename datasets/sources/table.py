@@ -152,7 +152,7 @@ class Table(Source, type="table"):
 
 
 def _examples(texts: Texts | None, inputs: CellColumns, targets: list[TargetColumn]) -> Examples:
-    cells, sheet, digest = inputs.cells, inputs.cells.sheet, inputs.digest if targets else str
+    cells, sheet, digest = inputs.cells, inputs.cells.sheet, inputs.digest
     return Examples(len(sheet), Lines(sheet), [texts, inputs] if texts else [inputs], targets, digest, cells)
 
 

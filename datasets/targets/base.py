@@ -8,11 +8,12 @@ import numpy as np
 from pydantic import ConfigDict, Field
 
 from singa.datasets.examples import TargetColumn, Wanted, Where
-from singa.datasets.samples import narrowed
+from singa.datasets.inputs import Input
+from singa.datasets.samples import Samples, narrowed
 from singa.datasets.spec import DataSpec
 from singa.datasets.tables.cells import Cells
 from singa.datasets.tables.columns import Column
-from singa.engine.arrays import Array
+from singa.engine.arrays import Array, Shape
 from singa.engine.errors import UserError
 from singa.engine.graph.core import Value
 from singa.engine.nn.ends import Batch, Comparison, Findings, Outcomes, Task
@@ -20,6 +21,7 @@ from singa.engine.nn.losses import Loss
 from singa.engine.nn.metrics import Metric
 from singa.engine.parts import Part
 from singa.engine.text import listing
+from singa.engine.trainer.objectives import Objective, Supervised
 
 MOST_NAMES_SHOWN = 3
 LEAST_CHANCE = 1e-30
@@ -56,6 +58,11 @@ class Target(Part, kind="target"):
     has_one_class: ClassVar[bool] = False
     has_positions: ClassVar[bool] = False
     """Whether there is an answer at each step of a sequence."""
+    has_values: ClassVar[bool] = True
+    """Whether each sample has its class or its numbers, rather than a picture or nothing."""
+    needs_labels: ClassVar[bool] = True
+    has_answers: ClassVar[bool] = True
+    usual_objectives: ClassVar[Sequence[Objective]] = (Supervised(),)
 
     name: str
     outputs: Annotated[tuple[str, ...], Field(min_length=1)]
@@ -65,7 +72,7 @@ class Target(Part, kind="target"):
 
     @staticmethod
     def for_task(task: Task) -> "type[Target]":
-        return next(member for member in Target.members.values() if member.task == task)  # type: ignore[no-any-return]
+        return next(member for member in Target.members.values() if getattr(member, "task", None) == task)  # type: ignore[no-any-return]
 
     @classmethod
     def lacking(cls, cells: Cells, column: Column, wanted: Wanted) -> Array:
@@ -124,6 +131,23 @@ class Target(Part, kind="target"):
     def in_units(self, keeps_scale: bool) -> Self:
         """For a net whose outputs mean something as they are. `keeps_scale` if only their zero does."""
         return self
+
+    @property
+    def truth(self) -> Input | None:
+        return None
+
+    def truth_samples(self, column: TargetColumn) -> dict[str, Samples]:
+        return {}
+
+    def made_shape(self, sample: Shape) -> Shape | None:
+        return None
+
+    def summarised(self, made: Value, sample: Value) -> Value:
+        return made
+
+    def naive_answers(self, first: Input, samples: Samples, rows: Array) -> dict[str, Array]:
+        """What can be said of those samples without a net, by the prefix of its figures."""
+        return first.naive_answers(samples, rows)
 
     @property
     def has_threshold(self) -> bool:

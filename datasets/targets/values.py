@@ -1,7 +1,7 @@
 """Numbers to predict."""
 
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from pydantic import model_validator
@@ -16,9 +16,9 @@ from singa.datasets.targets.base import Answer, AnswerColumns, Target, few, rows
 from singa.engine.arrays import Array
 from singa.engine.errors import UserError
 from singa.engine.graph.core import Value, active_graph
-from singa.engine.nn.ends import Batch, Comparison, Findings, Outcomes
+from singa.engine.nn.ends import Batch, Comparison, Findings, Outcomes, Task
 from singa.engine.nn.losses import MeanSquaredError
-from singa.engine.nn.metrics import MeanAbsoluteError, RootMeanSquaredError
+from singa.engine.nn.metrics import MeanAbsoluteError, Metric, RootMeanSquaredError
 from singa.engine.parts import Positive
 from singa.engine.text import counted, listing, number_text, quoted, some
 
@@ -26,9 +26,9 @@ from singa.engine.text import counted, listing, number_text, quoted, some
 class Values(Target, type="values"):
     """Stored in the user's units. The net learns (value − mean) / std."""
 
-    task = "regression"
+    task: ClassVar[Task] = "regression"
     usual_loss = MeanSquaredError
-    usual_metrics = (RootMeanSquaredError, MeanAbsoluteError)
+    usual_metrics: ClassVar[Sequence[type[Metric]]] = (RootMeanSquaredError, MeanAbsoluteError)
     has_classes = False
 
     mean: tuple[float, ...] = (0.0,)

@@ -15,7 +15,9 @@ from singa.engine.graph.ops.token_loss import Decoder
 from singa.engine.nn.columns import RawColumn
 from singa.engine.nn.ranking import Ranking
 
-Task = Literal["classification", "multi_label", "regression", "language_model"]
+Task = Literal[
+    "classification", "multi_label", "regression", "language_model", "segmentation", "reconstruction", "generation"
+]
 Batch = Mapping[str, Array]
 """Arrays by name, each with a row for every sample."""
 
@@ -93,6 +95,10 @@ class Comparison:
         """The batch's weighted loss, or each sample's. `terms` gets the outputs and what they should be."""
         return where(self.weights, terms(self.outputs, self.expected()) * self.weights, 0).sum(None if summed else -1)
 
+    def further_losses(self, loss: Any) -> Mapping[str, Value]:
+        """The batch's, by name, for objectives that pull against the head's own loss."""
+        return {}
+
     def expected(self) -> Value:
         """What the outputs should be, in their shape: chances, or standardised values."""
         return self.rows["expected"]
@@ -157,6 +163,8 @@ class Findings:
     """Each sample's true and predicted class, or values."""
     losses: Array | None = None
     """Each sample's, where figures are made of them."""
+    overlaps: Array | None = None
+    """Of masks: each one's own `class_counts`."""
     rankings: Mapping[str, Ranking] = field(default_factory=dict)
     """By class, where the scores were kept. Of two classes, only the rarer has one."""
 
@@ -177,6 +185,16 @@ class NetTarget(Protocol):
     @property
     def outputs(self) -> Sequence[str]:
         """The names of its head's outputs."""
+
+    @property
+    def truth(self) -> NetInput | None:
+        """Where it is a picture, which is fed as an input is. `compare` gets that as the row `truth`."""
+
+    def made_shape(self, sample: Shape) -> Shape | None:
+        """Of what the net makes of such a sample, unless that is a number for each of `outputs`."""
+
+    def summarised(self, made: Value, sample: Value) -> Value:
+        """The head's outputs, from what the net made."""
 
     def present(self, stored: Array) -> Array:
         """Which samples have this target."""

@@ -1,15 +1,15 @@
 """What training minimises. A batch's loss is the mean of its samples' losses."""
 
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 
 from singa.engine.arrays import Array
 from singa.engine.errors import UserError, suggest
 from singa.engine.graph.core import Graph, Value, active_graph
-from singa.engine.graph.maths import log_softmax, softplus
+from singa.engine.graph.maths import exp, log_softmax, maximum, softplus
 from singa.engine.nn.ends import NetTarget, Task
-from singa.engine.parts import BelowOne, NonNegative, Part
+from singa.engine.parts import BelowOne, NonNegative, Part, Positive
 
 
 class Loss(Part, kind="loss"):
@@ -31,14 +31,17 @@ class Loss(Part, kind="loss"):
         return expected
 
     def terms(self, graph: Graph, outputs: Value, targets: Value) -> Value:
-        """Adds float32 (N, outputs) terms, whose sum along a row is that sample's loss."""
+        """Adds float32 (N, outputs) terms, whose sum along a row is that sample's loss.
+
+        For masks they are (N, H, W, classes), and the loss is the mean over the pixels that count.
+        """
         raise NotImplementedError
 
 
 class SoftmaxCrossEntropy(Loss, type="softmax_cross_entropy"):
     """For one class a sample, or a row of probabilities. It takes logits, as PyTorch's `cross_entropy` does."""
 
-    tasks = ("classification",)
+    tasks: ClassVar[tuple[Task, ...]] = ("classification", "segmentation")
     takes_logits = True
 
     label_smoothing: BelowOne = 0
@@ -61,7 +64,7 @@ class SoftmaxCrossEntropy(Loss, type="softmax_cross_entropy"):
         return np.array(given if isinstance(given, list) else [given.get(name, 1) for name in target.outputs], float)
 
     def sample_weights(self, target: NetTarget, stored: Array) -> Array | float:
-        if self.class_weights is None:
+        if self.class_weights is None or target.truth:
             return 1
         return np.asarray(self._weights(target)[stored] if stored.ndim == 1 else stored @ self._weights(target))
 
@@ -72,6 +75,56 @@ class SoftmaxCrossEntropy(Loss, type="softmax_cross_entropy"):
 
     def terms(self, graph: Graph, outputs: Value, targets: Value) -> Value:
         return -targets * log_softmax(outputs)
+
+
+class Focal(SoftmaxCrossEntropy, type="focal"):
+    """Cross-entropy times (1 − p) ^ gamma, which spares the samples or pixels that are right already."""
+
+    gamma: NonNegative = 2
+    """0 gives cross-entropy."""
+
+    def terms(self, graph: Graph, outputs: Value, targets: Value) -> Value:
+        logs = log_softmax(outputs)
+        return -targets * logs * (1 + 1e-6 - exp(logs)) ** self.gamma
+
+
+class DiceLoss(Loss, type="dice"):
+    """For masks: 1 less each picture's soft Dice coefficient, averaged over the classes."""
+
+    tasks = ("segmentation",)
+    takes_logits = True
+
+    cross_entropy: NonNegative = 0
+    """Add so much of that, which steadies the start."""
+    smoothing: Positive = 1
+    """Added to both sides of the ratio, so that a class that a picture lacks scores 1 where it is not predicted."""
+
+    def terms(self, graph: Graph, outputs: Value, targets: Value) -> Value:
+        logs, counts = log_softmax(outputs), targets.sum(-1, keepdims=True)
+        overlap, both = (
+            each.sum((1, 2), keepdims=True) for each in (exp(logs) * targets, exp(logs) * counts + targets)
+        )
+        missed = (1 - (2 * overlap + self.smoothing) / (both + self.smoothing)) / outputs.channels
+        return missed - self.cross_entropy * targets * logs if self.cross_entropy else missed * counts
+
+
+class Adversarial(Loss, type="adversarial"):
+    """For a GAN. This is the critic's loss, and objectives find the generator's under the name `generator`."""
+
+    tasks = ("generation",)
+
+    form: Literal["plain", "least_squares", "hinge"] = "plain"
+    """Cross-entropy; the squared distance from 1 for real and −1 for made samples; or the hinge at those."""
+
+    def terms(self, graph: Graph, outputs: Value, targets: Value) -> Value:
+        """`targets` are 1 for the real sample and −1 for the made one."""
+        margins = outputs * targets
+        if self.form == "plain":
+            return softplus(-margins) / 2
+        return (1 - margins) ** 2 / 8 if self.form == "least_squares" else maximum(1 - margins, 0) / 2
+
+    def of_generator(self, scores: Value) -> Value:
+        return softplus(-scores) if self.form == "plain" else -scores if self.form == "hinge" else (1 - scores) ** 2 / 4
 
 
 class SigmoidCrossEntropy(Loss, type="sigmoid_cross_entropy"):
@@ -86,6 +139,8 @@ class SigmoidCrossEntropy(Loss, type="sigmoid_cross_entropy"):
 
 class MeanSquaredError(Loss, type="mse"):
     """The squared error, averaged over the outputs. With `normalize: auto` it is in standardised units."""
+
+    tasks = (*Loss.tasks, "reconstruction")
 
     def terms(self, graph: Graph, outputs: Value, targets: Value) -> Value:
         return (outputs - targets) ** 2 / outputs.channels

@@ -23,6 +23,11 @@ def class_scores(counts: Array) -> dict[str, Array]:
     }
 
 
+def overlap_scores(counts: Array) -> dict[str, Array]:
+    right, said, true = counts
+    return {"dice": class_scores(counts)["f1"], "iou": right / np.maximum(said + true - right, 1)}
+
+
 class Metric(Part, kind="metric"):
     """A figure that is reported beside the loss."""
 
@@ -68,7 +73,7 @@ class Metric(Part, kind="metric"):
 class Accuracy(Metric, type="accuracy"):
     """The share of samples whose highest output is the right class; with several labels, of right yes-or-no calls."""
 
-    tasks = ("classification", "multi_label", "language_model")
+    tasks = ("classification", "multi_label", "language_model", "segmentation", "generation")
 
     def device_sums(self, comparison: Comparison) -> Value:
         return (comparison.right() * comparison.present()).sum()
@@ -103,6 +108,8 @@ class TopK(Metric, type="top_k"):
 
 
 class _MeanOverClasses(Metric):
+    tasks: ClassVar[tuple[Task, ...]] = ("classification", "multi_label", "segmentation")
+
     def device_sums(self, comparison: Comparison) -> Value:
         return comparison.class_counts
 
@@ -137,6 +144,29 @@ class Recall(_MeanOverClasses, type="recall"):
 
 class F1(_MeanOverClasses, type="f1"):
     """The harmonic mean of a class's precision and recall, averaged over the classes that occur or are predicted."""
+
+
+class _Overlap(_MeanOverClasses):
+    tasks = ("segmentation",)
+
+    def value(self, sums: Array, samples: int) -> float:
+        sums = sums[:, 1:] if sums.shape[1] == 2 else sums
+        scores = overlap_scores(sums)[self.type_name][sums.any(axis=0)]
+        return float(scores.mean()) if len(scores) else 1
+
+    def interval(self, figure: float, findings: Findings, sampling: Sampling) -> Interval:
+        counts, mistakes = findings.class_counts, findings.mistakes
+        assert counts is not None and mistakes is not None
+        return sampling.percentiles(lambda weights: self.value(counts(weights), 0), 3 * len(mistakes))
+
+
+class Dice(_Overlap, type="dice"):
+    """2 · overlap / (predicted + true), over all the split's pixels: of the foreground where there are two classes,
+    else the mean over those that occur or are predicted."""
+
+
+class Iou(_Overlap, type="iou"):
+    """The overlap over the union, in the same way."""
 
 
 class _OfRankings(Metric):
@@ -181,9 +211,9 @@ class MeanAbsoluteError(Metric, type="mae"):
 
 
 class RootMeanSquaredError(Metric, type="rmse"):
-    """The root of the mean squared error, in the target's units."""
+    """The root of the mean squared error, in the target's units. For a reconstruction, in those that the net sees."""
 
-    tasks = ("regression",)
+    tasks = ("regression", "reconstruction")
     higher_is_better = False
 
     def device_sums(self, comparison: Comparison) -> Value:

@@ -1,5 +1,6 @@
 """The `net` block of a job, and adding a whole net to a graph."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
@@ -7,19 +8,21 @@ from typing import Annotated, ClassVar, Self
 
 from pydantic import Field, model_validator
 
-from singa.engine.arrays import Shape
+from singa.engine.arrays import Shape, channels_first
 from singa.engine.errors import KeyPath, UserError, UserErrors
 from singa.engine.graph.core import DataType, Graph, Node, Value
 from singa.engine.graph.ops.elementwise import cast
+from singa.engine.graph.ops.picture_reshape import reshape_samples
 from singa.engine.graph.ops.shape import reshape
 from singa.engine.graph.ops.token_loss import Decoder
 from singa.engine.nn.adapters import Lora
 from singa.engine.nn.columns import Encoded
+from singa.engine.nn.ends import Task
 from singa.engine.nn.layers.activations import Relu
 from singa.engine.nn.layers.base import Layer, visible_shape
 from singa.engine.nn.layers.convolution import Dense
 from singa.engine.nn.layers.joining import Add
-from singa.engine.nn.layers.scope import LayerRow, Scope, Trace, Training
+from singa.engine.nn.layers.scope import NOISE, LayerRow, Scope, Trace, Training
 from singa.engine.nn.layers.tables import ColumnEmbedding
 from singa.engine.nn.parameters import Parameter, unmatched
 from singa.engine.nn.sequences import Sequences
@@ -40,6 +43,8 @@ class Model(Part, kind="model"):
     usual_batch: ClassVar[int] = 32
     usual_vocabulary: ClassVar[int] = 0
     """What `singa benchmark` feeds it. With a vocabulary the input is tokens, and without classes it predicts them."""
+    task: ClassVar[Task | None] = None
+    """Set for a net that suits only one."""
     usual_updater: ClassVar[Mapping[str, object]] = {"learning_rate": 0.005, "momentum": 0.9, "weight_decay": 1e-5}
 
     @classmethod
@@ -82,6 +87,14 @@ class NetSpec(Spec):
         return self.model.layers() if isinstance(self.model, Model) else self.layers or []
 
     @property
+    def layer_task(self) -> Task | None:
+        return next((layer.task for layer in self.all_layers() if layer.task), None)
+
+    @property
+    def task(self) -> Task | None:
+        return (self.model.task if isinstance(self.model, Model) else None) or self.layer_task
+
+    @property
     def embeds_columns(self) -> bool:
         return any(isinstance(layer, ColumnEmbedding) for layer in self.all_layers())
 
@@ -111,6 +124,11 @@ class Net:
     decode: Decoder | None = None
     members: Sequence[Value] = ()
     """For each target, the (N, members, size) of which `outputs` is the mean, if the net has such."""
+    made: Value | None = None
+    """The picture or the row that it ends in, where its target wants one."""
+    penalties: Sequence[Value] = ()
+    needs_loss: bool = True
+    noise_size: int = 0
 
 
 def add_net(
@@ -123,15 +141,17 @@ def add_net(
     dtype: DataType | None = None,
     known: Sequence[Parameter] = (),
     given: Mapping[str, Value] | None = None,
+    made_shape: Shape | None = None,
 ) -> Net:
     """Infers every shape on the way, and allocates nothing. The first layer reads the first input."""
     output_count, data, sequences = sum(head_sizes), next(iter(inputs.values())), sequences or Sequences()
     by_name = {one.name: one for one in known}
     trace = Trace(graph, data, output_count, training, inputs, sequences, by_name, spec.lora, dtype, given or {})
     trace.anchor = data.anchor if isinstance(data, Encoded) else None
+    trace.made_shape = made_shape
     key: KeyPath = ("net", "model" if spec.model else "layers")
     result = Scope(trace, "", key).nested(spec.all_layers(), data, key, "")
-    mistakes, last = [] if given else _unread_layers(trace, result), trace.rows[-1]
+    mistakes, last = [] if given or NOISE in inputs else _unread_layers(trace, result), trace.rows[-1]
     last_layers = [_from_last_matrix(trace.parameters)]
     features = trace.features if trace.features and (result in trace.decoders or not sequences.tokens) else result
     if spec.lora and not any(Lora.owns(parameter.name) for parameter in trace.parameters):
@@ -145,6 +165,8 @@ def add_net(
                 f"{(data.shape[1], output_count)}. End with a dense layer without `units`, and use no sequence_pool."
             )
             mistakes.append(UserError(message, last.key))
+    elif made_shape:
+        mistakes += _misfit(result, made_shape, last)
     elif result.size != result.channels * result.shape[0] or result.channels != output_count:
         message = (
             f"Layer '{last.name}' ends the net with {visible_shape(result)}, but the data needs ({output_count},). "
@@ -160,10 +182,28 @@ def add_net(
     parts = (last_layers, trace.parameters, trace.rows, trace.afterwards)
     if sequences.is_causal:
         return Net([features], *parts, features, sequences, trace.decoders.get(result, lambda rows: rows * 1))
+    further = trace.penalties, trace.needs_loss, trace.noise_size
+    if made_shape:
+        graph.label = last.name
+        made = cast(
+            graph, result if result.shape[1:] == made_shape else reshape_samples(graph, result, made_shape), "float32"
+        )
+        code = trace.code or min((row.result for row in trace.rows), key=lambda value: value.size)
+        return Net([made], *parts, code, sequences, None, (), made, *further)
     with graph.active():
         outputs = _by_target(trace, result.reshape(-1, output_count), head_sizes)
         members = _by_target(trace, trace.members[result], head_sizes) if training and result in trace.members else []
-    return Net(outputs, *parts, features, sequences, members=members)
+    return Net(outputs, *parts, features, sequences, None, members, None, *further)
+
+
+def _misfit(result: Value, shape: Shape, last: LayerRow) -> list[UserError]:
+    if result.shape[1:] in (shape, (math.prod(shape),)):
+        return []
+    advice = "a conv without `filters`, at the picture's size" if len(shape) == 3 else "a dense layer without `units`"
+    message = (
+        f"Layer '{last.name}' ends the net with {visible_shape(result)}, but the data needs {channels_first(shape)}."
+    )
+    return [UserError(f"{message} End with {advice}.", last.key)]
 
 
 def _by_target(trace: Trace, result: Value, sizes: Sequence[int]) -> list[Value]:
@@ -206,7 +246,7 @@ def _join_inputs(trace: Trace, names: Sequence[str], result: Value) -> Value:
 
 
 def _unread_layers(trace: Trace, result: Value) -> list[UserError]:
-    read = {result, *(value for node in trace.graph.nodes for value in node.reads)}
+    read = {result, *trace.also_read, *(value for node in trace.graph.nodes for value in node.reads)}
     return [
         UserError(f"Nothing reads layer '{row.name}'. Name it in a later layer's `inputs`, or remove it.", row.key)
         for row in trace.rows

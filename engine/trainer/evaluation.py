@@ -58,7 +58,7 @@ class Evaluation:
 
 def evaluate(
     predictor: Predictor,
-    batches: Iterable[Batch | None],
+    batches: Iterable[Batch],
     targets: Batch,
     rows: range,
     interrupted: Callable[[], bool] = lambda: False,
@@ -86,20 +86,26 @@ def evaluate(
     return Evaluation(heads, tally, list(map(np.concatenate, losses)), list(map(np.concatenate, decoded)), stored)
 
 
-def evaluate_answer(predictor: Predictor, outputs: Sequence[Array], targets: Batch) -> Evaluation:
+Truths = Callable[[int], Iterable[Batch]]
+"""The targets that are pictures, in batches of a size."""
+
+
+def evaluate_answer(predictor: Predictor, outputs: Sequence[Array], targets: Batch, truths: Truths) -> Evaluation:
     """Of giving every sample the same outputs, a row for each target."""
-    rows = range(len(next(iter(targets.values()))))
     predictor.answer(outputs)
-    return evaluate(predictor, [None] * len(rows[:: predictor.batch_size]), targets, rows)
+    return evaluate(predictor, truths(predictor.batch_size), targets, range(len(next(iter(targets.values())))))
 
 
-def evaluate_outputs(predictor: Predictor, outputs: Iterable[Sequence[Array]], targets: Batch) -> Evaluation:
+def evaluate_outputs(
+    predictor: Predictor, outputs: Iterable[Sequence[Array]], targets: Batch, truths: Truths
+) -> Evaluation:
     """Of outputs that were made elsewhere. They come by target, in batches of any size."""
     rows, size = (row for batch in outputs for row in zip(*batch, strict=True)), predictor.batch_size
 
-    def answered() -> Iterator[None]:
-        while batch := list(islice(rows, size)):
+    def answered() -> Iterator[Batch]:
+        for truth in truths(size):
+            batch = list(islice(rows, size))
             predictor.answer([np.stack(own) for own in zip(*batch, *batch[:1] * (size - len(batch)), strict=True)])
-            yield None
+            yield truth
 
     return evaluate(predictor, answered(), targets, range(len(next(iter(targets.values())))))

@@ -27,6 +27,9 @@ class Head:
     def summed_metrics(self) -> list[Metric]:
         return [metric for metric in self.metrics if not metric.needs_all_samples]
 
+    def with_truth(self, rows: Mapping[str, Value], fed: Mapping[str, Value]) -> Mapping[str, Value]:
+        return {**rows, "truth": fed[self.target.truth.name]} if self.target.truth else rows
+
     def scales(self, stored: Array, batches: int = 1) -> Array:
         """For each of so many batches in a row, what makes the mean of its losses a weighted one without the absent."""
         weights = np.where(self.target.present(stored), self.loss.sample_weights(self.target, stored), 0)
@@ -87,7 +90,7 @@ class HeadGraph:
         decode: Decoder | None = None,
         members: Value | None = None,
     ) -> None:
-        self.head, self.rows = head, rows
+        self.head, self.rows = head, {name: row for name, row in rows.items() if name != "truth"}
         self.comparison = comparison = head.target.compare(outputs, rows, rows[WEIGHT])
         graph.label, comparison.decode = head.prefix + LOSS, decode
         comparison.keeps_scores = any(metric.needs_all_samples for metric in head.metrics)

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -81,6 +82,11 @@ def next_token(net: Net) -> list[Value]:
 
 def _views(setup: TrainingSetup, spec: EvaluationSpec, batch_size: int) -> list[tuple[float, Batch]]:
     """The weight and the placements of each way in which a batch is shown."""
+    if (spec.flip or spec.shift) and setup.heads[0].target.made_shape(setup.inputs[0].sample_shape):
+        raise UserError(
+            "A net that makes pictures has no test-time augmentation. Remove it.",
+            ("evaluation", "flip" if spec.flip else "shift"),
+        )
     if (spec.flip or spec.shift) and not any(one.has_pixels for one in setup.inputs):
         key = ("evaluation", "flip" if spec.flip else "shift")
         raise UserError("Test-time augmentation needs pictures, but the samples are vectors.", key)
@@ -113,6 +119,8 @@ class InferencePlan:
         self.heads: list[HeadGraph] = []
         self.results: dict[Value, Value] = {}
         """Where the host finds each value that judging makes."""
+        self.truths: dict[str, Value] = {}
+        """The stores of the targets that are pictures."""
         self.figures: dict[Hashable, Graph] = {} if targets is None else {"figures": self._figures(targets)}
         traces: list[tuple[Hashable, tuple[Graph, Net]]] = [("inference", (inference.graph, inference.net))]
         self.plan = Plan(
@@ -131,17 +139,25 @@ class InferencePlan:
 
     def _figures(self, targets: Batch) -> Graph:
         graph, decode = self.inference.graph.with_nodes([]), self.inference.net.decode
+        size, entered = self.inference.batch_size, {}
+        for one in self.inference.setup.truths:
+            store = self.truths[one.name] = one.store(size)
+            placements = graph.fixed(Value((size, len(Placement)), "int32"), partial(_centred, one, size))
+            entered[one.name] = one.enter(graph, store, placements, "zeros", "float32")
         for head, outputs in zip(self.inference.setup.heads, self.outputs, strict=True):
-            rows = row_values(head.rows(targets[head.target.name][:1], np.ones(1)), self.inference.batch_size)
-            judged = HeadGraph(
-                graph, head, outputs, {name: one.stored(name) for name, one in rows.items()}, False, decode
-            )
+            rows = row_values(head.rows(targets[head.target.name][:1], np.ones(1)), size)
+            fed = head.with_truth({name: one.stored(name) for name, one in rows.items()}, entered)
+            judged = HeadGraph(graph, head, outputs, fed, False, decode)
             with graph.active():
                 wanted = [*judged.add_metrics(graph), judged.comparison.decoded]
             for value in wanted:
                 self.results[value] = value if value.persistent else assign(graph, value.stored(""), lambda x: x, value)
             self.heads.append(judged)
         return fuse_backward(prune(graph))
+
+
+def _centred(one: NetInput, count: int, _: Weights) -> Array:
+    return one.centred(count)
 
 
 class Predictor:
@@ -178,9 +194,12 @@ class Predictor:
         for value, row in zip(self.planned.outputs, outputs, strict=True):
             self.executable.write(value, np.broadcast_to(row.astype(np.float32), value.shape))
 
-    def judge(self, samples: Batch | None, rows: list[Batch]) -> dict[Value, Array]:
-        """What the plan's heads make of the samples, given each one's rows. Rows past the samples' get weight 0."""
-        if samples is not None:
+    def judge(self, samples: Batch, rows: list[Batch]) -> dict[Value, Array]:
+        """What the plan's heads make of the samples, given each one's rows. Rows past the samples' get weight 0.
+
+        Where `samples` lacks the net's inputs, its latest outputs are judged.
+        """
+        if self.planned.inference.stores.keys() <= samples.keys():
             self._run(samples)
         spare, planned = self.batch_size - len(rows[0][WEIGHT]), self.planned
         given = {
@@ -188,6 +207,7 @@ class Predictor:
             for head, arrays in zip(planned.heads, rows, strict=True)
             for name, value in head.rows.items()
         }
+        given |= {store: samples[name] for name, store in planned.truths.items()}
         results = self._figures(self.executable, given)
         if planned.inference.net.decode or all(np.isfinite(array).all() for array in results.values()):
             return results

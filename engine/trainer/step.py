@@ -20,7 +20,7 @@ from singa.engine.graph.fusion import fuse_backward, fuse_forward
 from singa.engine.graph.ops.elementwise import assign, elementwise
 from singa.engine.graph.schedule import prune
 from singa.engine.nn.ends import NetInput
-from singa.engine.nn.layers.scope import Training
+from singa.engine.nn.layers.scope import NOISE, Training
 from singa.engine.nn.net import Net, NetSpec, add_net
 from singa.engine.nn.parameters import Parameter, matches, unmatched
 from singa.engine.nn.sequences import Memory, Sequences
@@ -66,6 +66,16 @@ class TrainingSetup:
     objectives: Sequence[Objective] = field(default_factory=lambda: [Supervised()])
     start: FrozenStart | None = None
     """Set where the first input is those layers' result."""
+    drawn: NetInput | None = None
+    """Set where the inputs are noise, of which the net makes a new sample of this."""
+
+    @property
+    def truths(self) -> list[NetInput]:
+        return [head.target.truth for head in self.heads if head.target.truth]
+
+    @property
+    def fed(self) -> list[NetInput]:
+        return [*self.inputs, *self.truths]
 
     def after(self, start: FrozenStart | None) -> "TrainingSetup":
         return replace(self, inputs=[start.features, *self.inputs[1:]], start=start) if start else self
@@ -89,7 +99,10 @@ class TrainingSetup:
         memory: Memory | None = None,
     ) -> Net:
         """With `length`, for so many of the tokens."""
-        sequences, given = Sequences(), {}
+        sequences, given, target = Sequences(), {}, self.heads[0].target
+        inputs = {one.name: inputs[one.name] for one in self.inputs}
+        if self.drawn:
+            inputs = {self.drawn.name: Value((inputs[NOISE].shape[0], *self.drawn.sample_shape), dtype), **inputs}
         if start := self.start:
             features = given[start.layer] = inputs[start.source.name]
             inputs = {**inputs, start.source.name: Value((features.shape[0], *start.source.sample_shape), dtype)}
@@ -100,7 +113,11 @@ class TrainingSetup:
             sequences = Sequences(
                 inputs[tokens.name], tokens.vocabulary_size, tokens.sample_shape[0], is_causal, memory
             )
-        return add_net(graph, self.net, inputs, self.head_sizes, training, sequences, dtype, known, given)
+        sample = next(iter(inputs.values()))
+        shape = sample.shape[1:] if self.drawn else target.made_shape(sample.shape[1:])
+        net = add_net(graph, self.net, inputs, self.head_sizes, training, sequences, dtype, known, given, shape)
+        with graph.active():
+            return replace(net, outputs=[target.summarised(net.made, sample)]) if net.made and not self.drawn else net
 
     def for_shorter_lengths(self, build: Callable[[int], _Built]) -> dict[int, _Built]:
         """Leaves out those that the net cannot take, as it flattens the sequence or has a longer window."""
@@ -155,7 +172,7 @@ class TrainingStep:
         capacity = (
             most_steps * feed.samples_per_step if feed.resident is None else len(feed.resident[setup.inputs[0].name])
         )
-        self.batch = BatchGraph(graph, setup.inputs, setup.heads, feed, len(self.exchange.places), capacity, dtype)
+        self.batch = BatchGraph(graph, setup.fed, setup.heads, feed, len(self.exchange.places), capacity, dtype)
         shared = self.exchange.sum_statistics
         training = Training(setup.seed, self.position, setup.net.freeze, shared and setup.batch_size, shared)
         whole = self._forward(graph, dtype, training)
@@ -183,7 +200,10 @@ class TrainingStep:
     ) -> _Forward:
         graph, setup = batch.with_nodes(batch.nodes), self.setup
         net = setup.add_net(graph, self.batch.inputs, dtype, training, whole.parameters if whole else (), length)
-        ends = zip(setup.heads, net.outputs, self.batch.targets, strict=True)
+        rows = [
+            head.with_truth(own, self.batch.inputs) for head, own in zip(setup.heads, self.batch.targets, strict=True)
+        ]
+        ends = zip(setup.heads, net.outputs, rows, strict=True)
         heads = [
             HeadGraph(graph, head, outputs, rows, True, net.decode, own)
             for (head, outputs, rows), own in zip_longest(ends, net.members)
@@ -200,6 +220,10 @@ class TrainingStep:
         """Each one's loss and the tensors that it moves; and the updaters of all tensors."""
         free = [parameter for parameter in net.parameters if parameter.trainable]
         losses, checks, objectives = {head.head.target.name: head.loss for head in heads}, Checks(), []
+        with graph.active():
+            losses |= heads[0].comparison.further_losses(heads[0].head.loss)
+            terms = [*[heads[0].loss] * net.needs_loss, *(penalty.sum() for penalty in net.penalties)]
+            losses[heads[0].head.target.name] = sum(terms[1:], terms[0])
         rules = [Rule(self.setup.optimizer, [], ("updater",))]
         for place, objective in enumerate(self.setup.objectives):
             key, moved = ("objectives", place), [one for one in free if matches(one.name, objective.moves)]
@@ -272,6 +296,6 @@ class TrainingStep:
 def _most_steps_in_store(setup: TrainingSetup, feed: Feed) -> int:
     limits = [MOST_STEPS_AHEAD, feed.steps_per_epoch]
     if feed.resident is None:
-        stores = (one.store(feed.samples_per_step) for one in setup.inputs)
+        stores = (one.store(feed.samples_per_step) for one in setup.fed)
         limits.append(STREAMED_BYTES // sum(store.size * ITEM_BYTES[store.dtype] for store in stores))
     return max(1, min(limits))

@@ -102,12 +102,14 @@ def _over_folds(
     else:
         split = join(splits)
         outputs = (averaged(nets[0], [net], [batch]) for net, own in zip(nets, streams, strict=True) for batch in own)
-    return split, evaluate_outputs(nets[0].predictor(device, targets=split.targets), outputs, split.targets)
+    return split, evaluate_outputs(
+        nets[0].predictor(device, targets=split.targets), outputs, split.targets, split.truths
+    )
 
 
 def _result(judged: JudgedTarget) -> TargetResult:
     names, findings = judged.target.outputs, judged.findings
-    if judged.target.has_positions:
+    if findings.class_counts is None and findings.values is None:
         return TargetResult(judged.metrics)
     if findings.class_counts is None:
         errors = zip(names, findings.errors.T, strict=True) if len(names) > 1 else ()

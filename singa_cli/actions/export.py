@@ -21,6 +21,7 @@ from singa_cli.job.files import JOB_ENDINGS
 from singa_cli.store.hub_folder import write_hub_folder
 from singa_cli.store.outputs import prepare_output
 from singa_cli.store.weights import EXPORTED_KEY
+from singa_cli.training.drawing import drawing_setup
 from singa_cli.training.trained_net import TrainedNet, require_weights
 
 logger = logging.getLogger(__name__)
@@ -57,7 +58,9 @@ def export(snapshot: Path, output: Path, format_name: str | None = None) -> Expo
         if path.exists() and path.suffix.lower() in (*JOB_ENDINGS, *PICTURE_ENDINGS, *TABLE_ENDINGS, ".npz"):
             raise UserError(f"{path} is a job or data by its name, and must not be overwritten. Choose another name.")
     job = trained.job
-    inference = Inference(trained.setup, job.evaluation, 1, wanted=logits)
+    makes_samples = format_name == "onnx" and not trained.metadata.preprocessing.targets[0].has_answers
+    setup = (drawing_setup(trained.setup) if makes_samples else None) or trained.setup
+    inference = Inference(setup, job.evaluation, 1, wanted=logits)
     require_weights(trained.path, trained.weights, inference.net.parameters)
     weights = {parameter.name: trained.weights[parameter.name] for parameter in inference.net.parameters}
 

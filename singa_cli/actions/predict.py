@@ -3,8 +3,9 @@
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -25,6 +26,9 @@ from singa_cli.store.prediction_table import SEPARATORS, write_rows, write_table
 from singa_cli.store.pretrained import onnx_file
 from singa_cli.training.ensemble import averaged_batches, open_nets
 
+if TYPE_CHECKING:
+    from singa_cli.training.segmenting import Segmenter
+
 _ROWS_A_BATCH = 1024
 
 
@@ -38,6 +42,10 @@ class Prediction(Answer):
     """With several targets, the answers stand here."""
     embedding: list[float] | None = None
     """In place of any answer, where it was asked for."""
+    mask: Array | None = field(default=None, compare=False)
+    """In the training masks' values. `scores` then has each class's share of the pixels."""
+    file: Path | None = None
+    """Where that mask was written."""
     outputs: dict[str, Any] | None = None
     """In place of any answer, for an ONNX file on arrays that are named as its inputs: nested lists by name."""
 
@@ -54,6 +62,8 @@ class Prediction(Answer):
                 {"value": answer.value} if answer.scores is None else {"label": answer.label, "scores": answer.scores}
             )
 
+        if self.mask is not None:
+            return {"input": self.input, "scores": self.scores, **({"file": self.file} if self.file else {})}
         instead = {
             key: one for key, one in (("embedding", self.embedding), ("outputs", self.outputs)) if one is not None
         }
@@ -71,9 +81,13 @@ class Block:
     top: int | None = None
     embeddings: Array | None = None
     plain: dict[str, Any] | None = None
-    """Of a single sample."""
+    whole: Prediction | None = None
+    """Each of a single sample."""
 
     def __iter__(self) -> Iterator[Prediction]:
+        if self.whole:
+            yield self.whole
+            return
         by_target = {target.name: target.answers(outputs, self.top) for target, outputs in self.answers}
         for row, name in enumerate(self.inputs):
             answers = {target: own[row] for target, own in by_target.items()}
@@ -110,10 +124,44 @@ class LoadedNets:
         self.nets = open_nets(snapshot, first_input, has_labels=False)
         self._predictors: dict[tuple[int, bool, int], Predictor] = {}
         self.lock = threading.RLock()
+        self.makes_masks = self.nets[0].metadata.preprocessing.targets[0].truth is not None
+
+    @cached_property
+    def _segmenter(self) -> "Segmenter":
+        from singa_cli.training.segmenting import Segmenter
+
+        return Segmenter(self.nets, self._device)
+
+    def masks(self, inputs: Sequence[str], folder: Path | None = None) -> Iterator[Block]:
+        from singa.datasets.sources.photos.pairs import pictures_to_segment
+        from singa_cli.store.mask_files import mask_files, write_mask
+
+        pictures = pictures_to_segment(inputs)
+        files = mask_files(folder, pictures) if folder else {}
+
+        def block(path: str) -> Block:
+            with self.lock:
+                classes, target = self._segmenter.classes(path), self._segmenter.target
+            mask, shares = (
+                target.legend.picture(classes),
+                np.bincount(classes.ravel(), minlength=len(target.outputs)) / classes.size,
+            )
+            if files:
+                write_mask(files[path], mask)
+            scores = dict(zip(target.outputs, shares.tolist(), strict=True))
+            return Block(
+                [path], whole=Prediction(scores=scores, input=path, mask=np.asarray(mask), file=files.get(path))
+            )
+
+        return map(block, tracked(pictures, "Predicting", len(pictures)))
 
     def check(self, top: int | None, embed: bool) -> None:
         data = self.nets[0].metadata.preprocessing
         _check_top(top, embed)
+        if not data.targets[0].has_answers:
+            raise UserError(f"{self.snapshot} makes samples, and says nothing of any. Use `singa generate`.")
+        if self.makes_masks and (top or embed):
+            raise UserError("This net gives masks. Leave out --top and --embed.")
         if embed and len(self.nets) > 1:
             raise UserError(f"Each fold's net has vectors of its own. Name one, as in {self.nets[0].path.parent}.")
         if top is not None and not any(target.has_classes for target in data.targets):
@@ -131,6 +179,8 @@ class LoadedNets:
         progress: Progress | None = None,
     ) -> Iterator[Block]:
         self.check(top, embed)
+        if self.makes_masks:
+            return self.masks(inputs)
         keep = list(dict.fromkeys(keep))
         streams = [
             open_inputs(inputs, net.job.data, net.metadata.preprocessing, progress, texts, keep) for net in self.nets
@@ -202,24 +252,37 @@ def predict(
 ) -> Iterator[Block]:
     """One prediction for each file, row or sample, in order. `output` is checked, for `write_predictions`."""
     _check_top(top, embed)
-    if output is not None and output.suffix.lower() not in (*SEPARATORS, *[".npy"] * (embed and not keep)):
-        endings = ".csv or .tsv" + ", or .npy" * (embed and not keep)
-        raise UserError(f"--output writes a table, so {output} must end in {endings}. For JSON, use --json.")
     if is_onnx(snapshot) and not (embed or texts or keep) and (model := onnx_file(str(snapshot))).is_fed_by(inputs):
         if top is not None:
             raise UserError("--top picks among classes, and these arrays give the file's plain outputs. Leave it out.")
         if output is not None:
+            _require_table(output, may_be_array=False)
             prepare_output(output, {"an input": [snapshot, *inputs]})
         return (Block([name], plain=outputs) for name, outputs in plain_outputs(model, inputs, device))
     loaded = LoadedNets(snapshot, device, next(iter(inputs), None))
     loaded.check(top, embed)
-    for net in loaded.nets if output is not None else ():
-        assert output is not None
-        prepare_output(output, net.own_files(inputs) | {"one of the folds' files": [FoldsFolder(snapshot).predictions]})
+    if loaded.makes_masks:
+        if texts or keep:
+            raise UserError("This net reads pictures, and gives masks. Leave out --text and --keep.")
+        return loaded.masks(inputs, output)
+    if output is not None:
+        _require_table(output, may_be_array=embed and not keep)
+        for net in loaded.nets:
+            prepare_output(
+                output, net.own_files(inputs) | {"one of the folds' files": [FoldsFolder(snapshot).predictions]}
+            )
     return loaded.blocks(inputs, texts, top, embed, keep, progress)
 
 
+def _require_table(output: Path, may_be_array: bool) -> None:
+    if output.suffix.lower() not in (*SEPARATORS, *[".npy"] * may_be_array):
+        endings = ".csv or .tsv" + ", or .npy" * may_be_array
+        raise UserError(f"--output writes a table, so {output} must end in {endings}. For JSON, use --json.")
+
+
 def write_predictions(output: Path, blocks: Iterable[Block]) -> int:
+    if output.is_dir():  # Masks are written as they are made.
+        return sum(1 for _ in blocks)
     if output.suffix.lower() == ".npy":
         return write_rows(output, (row for block in blocks if block.embeddings is not None for row in block.embeddings))
     return write_table(output, (block.columns() for block in blocks))

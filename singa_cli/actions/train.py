@@ -110,7 +110,7 @@ def _train(run: OpenRun, loaded: LoadedJob, restart: bool, observer: Observer, s
             MetricsLog(folder, metadata.state.log_lines, metadata.state.log_bytes) if workers.leads else UnwrittenLog()
         )
         with Saver(folder, log) as saver:
-            loop.run(log, saver, stop, both(observer, mirror))
+            loop.run(log, saver, stop, both(observer, mirror), folder.sheets)
             if workers.leads and job.log.report and stop.agreed is None:
                 importlib.import_module("singa_cli.report")  # While the last snapshot is on its way.
     if stop.agree(workers):

@@ -79,11 +79,17 @@ def _print_classes(result: "TargetResult", heading: str) -> None:
     if result.per_class is None:
         return
     terminal.print_text(heading)
+    are_masks = "iou" in next(iter(result.per_class.values()))
+    shown = {"precision": "precision", "recall": "recall"} | (
+        {"dice": "Dice", "iou": "IoU"} if are_masks else {"f1": "F1"}
+    )
     rows = [
-        [place, name, *(f"{scores[key]:.1%}" for key in ("precision", "recall", "f1")), f"{scores['support']:,}"]
+        [place, name, *(f"{scores[key]:.1%}" for key in shown), f"{scores['support']:,}"]
         for place, (name, scores) in enumerate(result.per_class.items())
     ]
-    terminal.print_table(["#", "class", "precision", "recall", "F1", "samples"], rows, right=(0, 2, 3, 4, 5))
+    terminal.print_table(
+        ["#", "class", *shown.values(), "pixels" if are_masks else "samples"], rows, right=(0, *range(2, 7))
+    )
     for name, threshold in (result.threshold or {}).items():
         terminal.print_text(f"The answer is {name} from a probability of {threshold:.1%} on.")
     if result.confusion is None:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from singa.engine.text import counted
 from singa_cli.commands import _startup
 from singa_cli.commands._options import device_option, json_option, path_type, plugin_option
 from singa_cli.ui import terminal
@@ -11,7 +12,7 @@ from singa_cli.ui import terminal
 
 @click.command()
 @click.argument("snapshot", type=path_type)
-@click.option("--prompt", metavar="TEXT", default="", help="The text to continue, or a question for a chat model.")
+@click.option("--prompt", metavar="TEXT", default="", help="The text to continue, a question, or a picture's class.")
 @click.option("--length", metavar="N", type=click.IntRange(min=1), default=200, help="The most tokens. Default: 200.")
 @click.option(
     "--temperature",
@@ -27,10 +28,10 @@ from singa_cli.ui import terminal
     type=click.FloatRange(0, 1, min_open=True),
     help="Draw among the likeliest tokens that add up to P.",
 )
-@click.option("--count", metavar="N", type=click.IntRange(1, 100_000), default=1, help="How many texts.")
+@click.option("--count", metavar="N", type=click.IntRange(1, 100_000), default=1, help="How many samples.")
 @click.option("--seed", metavar="S", type=click.IntRange(min=0), help="Makes the draws repeatable.")
 @click.option("--chat/--plain", default=None, help="Use the model's chat template or not. Default: if it is untuned.")
-@click.option("--output", metavar="FOLDER", type=path_type, help="Write each text to a file instead.")
+@click.option("--output", metavar="FOLDER", type=path_type, help="Write each sample to a file.")
 @device_option
 @plugin_option
 @json_option
@@ -48,20 +49,25 @@ def command(
     device: str | None,
     as_json: bool,
 ) -> None:
-    """Write text with a language model.
+    """Write text with a language model, or draw pictures with a GAN, an RBM or a variational auto-encoder.
 
     SNAPSHOT is a file, a run folder, hf:OWNER/MODEL or a folder in the hub's layout.
     """
     with _startup.importing():
         from singa.engine.trainer.generator import Sampler
-        from singa_cli.actions.generate import generate
+        from singa_cli.actions.generate import generate, makes_pictures
+        from singa_cli.training.trained_net import TrainedNet
 
-    show = (lambda piece: None) if as_json or output else terminal.print_piece
-    texts = generate(
-        snapshot, prompt, length, Sampler(temperature, top_k, top_p), count, seed, chat, device, output, show
+    trained, show = TrainedNet.open(snapshot), (lambda piece: None) if as_json or output else terminal.print_piece
+    if makes_pictures(trained) and output is None:
+        raise click.UsageError("This net draws pictures. Name a folder for them with --output.")
+    made = generate(
+        trained, prompt, length, Sampler(temperature, top_k, top_p), count, seed, chat, device, output, show
     )
     if as_json:
-        terminal.print_json([{key: value for key, value in vars(one).items() if value is not None} for one in texts])
-        return
-    for number, one in enumerate(texts, 1):
-        terminal.print_text(f"Wrote {one.file}" if one.file else "\n\n-----\n" * (number < count))
+        terminal.print_json([one.document() for one in made])
+    elif output:
+        terminal.print_text(f"Wrote {counted(sum(1 for _ in made), 'sample')} to {output}")
+    else:
+        for number, _ in enumerate(made, 1):
+            terminal.print_text("\n\n-----\n" * (number < count))

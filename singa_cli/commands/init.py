@@ -29,7 +29,18 @@ def _sizes(_context: click.Context, _parameter: click.Parameter, text: str | Non
 @click.option("--output", metavar="JOB.yaml", type=path_type, help="The default is named after SOURCE.")
 @click.option(
     "--task",
-    type=click.Choice(["classification", "multi_label", "regression", "language_model", "forecast"]),
+    type=click.Choice(
+        [
+            "classification",
+            "multi_label",
+            "regression",
+            "language_model",
+            "forecast",
+            "segmentation",
+            "reconstruction",
+            "generation",
+        ]
+    ),
     help="What the targets mean, if their values leave a doubt.",
 )
 @click.option(

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from singa.datasets.examples import SplitName
     from singa.datasets.spec import DataSpec
 
-_FORMATS = {".csv": "csv", ".bin": "binfile", ".binfile": "binfile", ".dat": "binfile", "": "binfile"}
+_FORMATS = {".csv": "csv", ".bin": "binfile", ".binfile": "binfile", ".dat": "binfile", "": "binfile", ".lmdb": "lmdb"}
 _NOT_PACKED = (
     "source",
     "validation",
@@ -42,18 +42,20 @@ def command(
     """Write a data set as one of Apache SINGA's files.
 
     OUTPUT.bin is a BinFile, which keeps the samples' shape and class names. OUTPUT.csv has a label and the values on
-    each line. Settings such as data.image_size=64 say how to read SOURCE, as they do in a job.
+    each line. OUTPUT.lmdb has Caffe's records. Settings such as data.image_size=64 say how to read SOURCE.
     """
-    from singa.datasets.pipeline.pack import contents_of, write_binfile, write_csv
+    from singa.datasets.pipeline.pack import contents_of, write_binfile, write_csv, write_lmdb
     from singa.engine.arrays import channels_first
     from singa_cli.job.writer import one_line
     from singa_cli.store.outputs import prepare_output
     from singa_cli.ui.download_display import download_progress
 
-    form = _FORMATS.get(output.suffix.lower())
+    form = "lmdb" if output.name.lower().endswith("_lmdb") else _FORMATS.get(output.suffix.lower())
     if form is None:
-        raise UserError(f"{output} does not say which format to write. End it in .bin (a BinFile) or .csv.")
+        raise UserError(f"{output} does not say which format to write. End it in .bin (a BinFile), .csv or .lmdb.")
     spec = _data_spec(source, target, settings)
+    if form == "lmdb" and output.exists():
+        raise UserError(f"{output} exists already, and an LMDB is a new folder. Choose another name.")
     prepare_output(output, {"the input": [spec.source]})
     with download_progress() as progress:
         contents = contents_of(spec, split, progress)
@@ -61,8 +63,9 @@ def command(
     if form == "csv":
         keys = write_csv(output, contents)
     else:
-        write_binfile(output, contents)
-    count, shape, size = len(contents.stored), channels_first(contents.samples.shape), output.stat().st_size
+        (write_lmdb if form == "lmdb" else write_binfile)(output, contents)
+    file = output / "data.mdb" if form == "lmdb" else output
+    count, shape, size = len(contents.stored), channels_first(contents.samples.shape), file.stat().st_size
     if as_json:
         facts = {"split": contents.name, "samples": count, "shape": shape, "task": contents.target.task}
         terminal.print_json(

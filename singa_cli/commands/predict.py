@@ -28,7 +28,9 @@ ROWS_ALIGNED_TOGETHER = 10_000
 @click.option("--keep", metavar="COLUMN", multiple=True, help="Copy a table's column to the results. May be repeated.")
 @click.option("--embed", is_flag=True, help="Give each input's vector: what the last dense layer reads.")
 @click.option("--top", metavar="K", type=click.IntRange(min=1), help="Give the K likeliest classes.")
-@click.option("--output", metavar="FILE.csv", type=path_type, help="Write a table instead; with --embed, also .npy.")
+@click.option(
+    "--output", metavar="PATH", type=path_type, help="Write a .csv, a folder of masks, or with --embed an .npy."
+)
 @device_option
 @plugin_option
 @json_option
@@ -82,6 +84,8 @@ def _row(prediction: "Prediction", ranked: bool) -> list[str]:
     start = [prediction.input, *(prediction.keep or {}).values()]
     if prediction.outputs is not None:
         return [*start, *(f"{name}: {shortened(str(nested))}" for name, nested in prediction.outputs.items())]
+    if prediction.mask is not None:
+        return [*start, "  ".join(f"{name} {share:.1%}" for name, share in (prediction.scores or {}).items() if share)]
     if prediction.embedding is not None:
         return [*start, " ".join(f"{number:.5g}" for number in prediction.embedding)]
     return [*start, *(f"{name}: " * bool(name) + _text(one, ranked) for name, one in prediction.answers.items())]

@@ -7,7 +7,7 @@ from singa.engine.files import replacing
 from singa.engine.text import format_duration
 from singa.engine.trainer.evaluation import Evaluation
 from singa_cli.job.loader import job_to_yaml
-from singa_cli.report import classes, columns, curves, ranking, samples, values, writing
+from singa_cli.report import classes, columns, curves, pictures, ranking, samples, values, writing
 from singa_cli.report.markup import Html, metric_name, section, tag
 from singa_cli.report.style import STYLE
 from singa_cli.store.folder import RunFolder
@@ -50,6 +50,7 @@ def write_report(
         _heading(name, trained, run, split.name, len(split), test),
         _tiles(evaluation, split.name, run, trained.setup.samples_per_step, test),
         curves.section_of(read_log(folder.metrics), trained.metadata.step),
+        pictures.sheets_section(folder.sheets, run.step),
         *_details(trained, dataset, judged, doubts),
         section("Job", "With every default filled in.", tag("pre", job_to_yaml(trained.job), class_="card")),
         tag("footer", " · ".join(f"{key} {fact}" for key, fact in run.environment.items())),
@@ -65,6 +66,9 @@ def _details(
     targets = dataset.preprocessing.targets
     if targets[0].has_positions:
         return [writing.section_of(trained, dataset)]
+    if not targets[0].has_values:
+        of_target = pictures.mask_sections if targets[0].truth else pictures.reconstruction_sections
+        return of_target(trained, dataset, judged[0]) if targets[0].has_answers else []
     sections = (part for one in judged for part in _target_sections(one, dataset, len(targets) > 1))
     importance = columns.section_of(quick_importances(trained, dataset.reported))
     return [*sections, importance, samples.doubts_section(doubts, dataset), samples.training_section(trained, dataset)]

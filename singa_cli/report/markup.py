@@ -10,7 +10,7 @@ from PIL import Image
 
 # Control codes but tab and line feed, marks that reorder text, and lone surrogates, which UTF-8 cannot hold.
 _UNSHOWABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_METRIC_NAMES = {"f1": "F1", "rmse": "RMSE", "mae": "MAE", "auc": "AUC", "r2": "R²"}
+_METRIC_NAMES = {"f1": "F1", "rmse": "RMSE", "mae": "MAE", "auc": "AUC", "iou": "IoU", "dice": "Dice", "r2": "R²"}
 
 
 class Html(str):

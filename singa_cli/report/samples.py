@@ -74,12 +74,12 @@ def _answers_section(title: str, note: str, dataset: Dataset, split: Split, true
     shown = [one.shown(one.cropped(samples[one.name])) for one in dataset.preprocessing.inputs]
     short = [PurePath(name).name for name in names]
     if shown[0].pictures is None:
-        return section(title, note, _rows([("sample", short), true, ("predicted", said)], shown))
+        return section(title, note, cell_rows([("sample", short), true, ("predicted", said)], shown))
     captions = [
         [tag("b", answer, title=answer), tag("i", guess, title=guess), tag("small", brief, title=name)]
         for answer, guess, brief, name in zip(true[1], said, short, names, strict=True)
     ]
-    return section(title, f"{note} The net's answer is in orange, below the given one.", _gallery(shown, captions))
+    return section(title, f"{note} The net's answer is in orange, below the given one.", gallery(shown, captions))
 
 
 def training_section(trained: TrainedNet, dataset: Dataset) -> Html:
@@ -104,10 +104,10 @@ def training_section(trained: TrainedNet, dataset: Dataset) -> Html:
     changes = ", ".join(augmentation.type_name.replace("_", " ") for augmentation in job.data.augment)
     note = f"From the first training batch, {f'after {changes}' if changes else 'which has no augmentation'}."
     if shown[0].pictures is None:
-        return section("What the net sees", note, _rows(answers, shown))
+        return section("What the net sees", note, cell_rows(answers, shown))
     by_sample = zip(*(texts for _, texts in answers), strict=True)
     captions = [[tag("b", text, title=text) for text in texts] for texts in by_sample]
-    return section("What the net sees", note, _gallery(shown, captions))
+    return section("What the net sees", note, gallery(shown, captions))
 
 
 def _first_batch(setup: TrainingSetup, feed: TrainingBatches, count: int) -> tuple[Batch, list[Batch]]:
@@ -116,7 +116,7 @@ def _first_batch(setup: TrainingSetup, feed: TrainingBatches, count: int) -> tup
         chunk = next(chunks)
     assert chunk.samples is not None
     graph = Graph()
-    batch = BatchGraph(graph, setup.inputs, setup.heads, feed, count, feed.samples_per_step, "float32")
+    batch = BatchGraph(graph, setup.fed, setup.heads, feed, count, feed.samples_per_step, "float32")
     results = {name: assign(graph, value.stored(name), lambda x: x, value) for name, value in batch.inputs.items()}
     tables, contents = Tables(1, batch.fed, []), batch.contents(chunk)
     executable = Executable(
@@ -139,12 +139,12 @@ def _cells(shown: Sequence[Shown]) -> list[Cells]:
     return [column for one in shown for column in (one.cells or {}).items()]
 
 
-def _rows(leading: Sequence[Cells], shown: Sequence[Shown]) -> Html:
+def cell_rows(leading: Sequence[Cells], shown: Sequence[Shown]) -> Html:
     headings, columns = zip(*leading, *_cells(shown), strict=True)
     return tag("div", table(headings, zip(*columns, strict=True)), class_="card")
 
 
-def _gallery(shown: Sequence[Shown], captions: Sequence[Sequence[Html]]) -> Html:
+def gallery(shown: Sequence[Shown], captions: Sequence[Sequence[Html]]) -> Html:
     figures = []
     for index, caption in enumerate(captions):
         thumbnails = (_thumbnail(one.pictures[index]) for one in shown if one.pictures is not None)

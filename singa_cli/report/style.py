@@ -61,6 +61,8 @@ summary{cursor:pointer;padding:8px 10px}
 .gallery{grid-template-columns:repeat(auto-fill,minmax(120px,1fr))}
 .gallery img{display:block;width:100%;aspect-ratio:1;object-fit:contain;border-radius:10px;background:var(--rule);
 margin-bottom:5px}
+.sheets img{display:block;width:100%}
+.sheets figure{margin:0 0 8px}
 .pixels{image-rendering:pixelated}
 .gallery figcaption>*{display:block;font:500 12px/1.4 Inter,system-ui,sans-serif;white-space:nowrap;overflow:hidden;
 text-overflow:ellipsis}

@@ -52,6 +52,10 @@ class RunFolder:
         return self.path / "tensorboard"
 
     @property
+    def sheets(self) -> Path:
+        return self.path / "sample-sheets"
+
+    @property
     def last(self) -> Path:
         return self.path / "last.safetensors"
 
@@ -76,7 +80,17 @@ class RunFolder:
         return [path for path in self._own_names() if os.path.lexists(path)]
 
     def _own_names(self) -> tuple[Path, ...]:
-        return self.best, self.previous, self.last, self.metrics, self.test, self.report, self.tensorboard, self.job
+        return (
+            self.best,
+            self.previous,
+            self.last,
+            self.metrics,
+            self.test,
+            self.report,
+            self.tensorboard,
+            self.sheets,
+            self.job,
+        )
 
     def foreign_files(self) -> list[Path]:
         """Those of `contents` that singa cannot have written."""

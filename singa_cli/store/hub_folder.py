@@ -30,6 +30,8 @@ def write_hub_folder(folder: Path, data: Preprocessing, weights: Weights, lora: 
     """Adapters are merged, and a regression's scaling goes into its head."""
     if data.published is None or data.published.graph or data.published.pooling:
         raise UserError("Only a net that was trained from a hub model has a hub form. Export to ONNX.")
+    if data.targets[0].truth:
+        raise UserError("A net for masks has no hub form. Export to ONNX.")
     if len(data.inputs) > 1 or len(data.targets) > 1:
         raise UserError("A hub model reads one input and has one target, and this net has more. Export to ONNX.")
     if folder.is_file() or (folder.is_dir() and any(folder.iterdir())):

@@ -247,6 +247,8 @@ class OnnxModel:
     def _fitted(self, program: Program, data: Preprocessing) -> tuple[Program, bool]:
         """Its outputs if they suit the targets; else the first, without its last dense layer."""
         own, first = program.ending_in(program.outputs[: len(data.targets)]), program.ending_in(program.outputs[:1])
+        if data.targets[0].made_shape(data.inputs[0].sample_shape):
+            return first, True
         wanted = [len(one.outputs) for one in data.targets]
         shapes = [self._output_shape(own.ending_in([name]), data) for name in own.outputs]
         is_binary = (shapes, wanted) == ([(1,)], [2]) and data.targets[0].has_one_class

@@ -6,8 +6,11 @@ from typing import TYPE_CHECKING
 from singa.datasets.preprocessing import Preprocessing
 from singa.engine.errors import UserError, import_extra
 from singa.engine.nn.layers.base import Layer
+from singa.engine.nn.layers.pooling import GlobalAvgPool
 from singa.engine.nn.layers.sequences import SequencePool
+from singa.engine.nn.layers.upsampling import UnetDecoder
 from singa.engine.nn.net import Model, is_onnx
+from singa.models.pictures import mask_head
 from singa.models.pretrained import Built, family_of
 from singa_cli.store import hub
 from singa_cli.store.published import KEY, PublishedModel, ending_of
@@ -44,5 +47,9 @@ def model_of(location: str, data: Preprocessing) -> Model:
         raise UserError(
             f"{location} is an encoder, which cannot continue text. Name what to predict in data.target.", KEY
         )
+    if data.targets[0].truth:
+        layers = family.layers(ending)
+        pooled = next(place for place, layer in enumerate(layers) if isinstance(layer, GlobalAvgPool | SequencePool))
+        return Built.model_construct(given=[*layers[:pooled], *mask_head(UnetDecoder(name="decoder"))])
     layers = family.layers(ending) + ([SequencePool(mode=pooling)] if pooling and family.reads_tokens else [])
     return Built.model_construct(given=layers)

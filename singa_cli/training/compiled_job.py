@@ -13,6 +13,7 @@ from singa.datasets.pipeline.dataset import Dataset, peek
 from singa.datasets.pipeline.split import Split
 from singa.datasets.pipeline.synthetic import RandomBatches
 from singa.datasets.preprocessing import Preprocessing
+from singa.datasets.spec import UNLABELLED_TASKS, DataSpec
 from singa.engine.cluster.workers import ALONE, Workers
 from singa.engine.devices.base import Device, DeviceOptions, Optimization
 from singa.engine.devices.executable import Plan
@@ -20,7 +21,6 @@ from singa.engine.errors import Checks, UserError
 from singa.engine.graph.core import DataType
 from singa.engine.text import format_bytes
 from singa.engine.trainer.feed import Feed
-from singa.engine.trainer.objectives import Supervised
 from singa.engine.trainer.predictor import Inference, InferencePlan
 from singa.engine.trainer.step import FrozenStart, Stage, TrainingSetup, TrainingStep
 from singa.engine.trainer.trainer import plan_step
@@ -92,7 +92,7 @@ def device_for(job: Job, workers: Workers = ALONE, any_precision: bool = False) 
 
 
 def setup_of(job: Job, data: Preprocessing, batch_size: int) -> TrainingSetup:
-    heads, objectives = heads_of(job, data.targets), job.objectives or [Supervised()]
+    heads, objectives = heads_of(job, data.targets), job.objectives or data.targets[0].usual_objectives
     net = (
         job.net.model_copy(update={"layers": job.net.layers[:-1]})
         if data.skips_last_layer and job.net.layers
@@ -105,9 +105,21 @@ def setup_of(job: Job, data: Preprocessing, batch_size: int) -> TrainingSetup:
     return TrainingSetup(net, data.inputs, heads, job.updater, job.seed, batch_size, job.cluster, objectives)
 
 
+def data_spec(job: Job) -> DataSpec:
+    """The job's, with what its net settles."""
+    spec, task = job.data, job.net.task
+    if task and spec.task in ("auto", *UNLABELLED_TASKS * (task in UNLABELLED_TASKS)):
+        spec = spec.model_copy(update={"task": task})
+    if job.net.layer_task and spec.normalize == "auto":
+        spec = spec.model_copy(update={"normalize": "none"})
+    if spec.task == "generation" and job.net.layer_task != "generation" and not job.net.pretrained:
+        raise UserError("Generation needs a `gan`, or an `rbm`. Set net.model to one of them.", ("data", "task"))
+    return spec
+
+
 def check_before_download(job: Job) -> Preprocessing | None:
     """Checks all that can be checked without the data. For a built-in set, that is everything."""
-    facts = peek(job.data)
+    facts = peek(data_spec(job))
     if facts is None:
         return None
     require_validation(job, has_validation=job.data.validation not in ("auto", "none", 0))

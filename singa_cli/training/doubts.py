@@ -57,8 +57,8 @@ def ranked(doubts: Iterable[Doubt]) -> list[Doubt]:
 def cross_validated(trained: TrainedNet, dataset: Dataset, device_name: str | None, count: int) -> Iterator[Doubt]:
     """Trains the run's job anew for each fold of all its splits, as far as its snapshot was. Nothing is saved."""
     data, device, shown = dataset.preprocessing, trained.device(device_name), join(list(dataset.splits.values()))
-    if data.targets[0].has_positions:
-        raise UserError("A language model has no labels to doubt.")
+    if data.targets[0].has_positions or not data.targets[0].has_values:
+        raise UserError("Only classes, labels and values can be doubted, and this net has none.")
     (start, whole), numbers = (
         trained.past_frozen_layers(shown, device_name),
         _fold_numbers(shown, data.targets[0], count),

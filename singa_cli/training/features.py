@@ -55,11 +55,7 @@ def frozen_start(job: Job, setup: TrainingSetup) -> FrozenStart | None:
     rows = [row for row in net.rows if seen == {row.result} and len(row.result.shape) == 2]
     if not rows or flops < LEAST_FLOPS:
         return None
-    shape = rows[-1].result.shape[1:]
-    plain: dict[str, Any] = {"stored_type": "float32", "divisor": 1, "mean": (0,) * shape[0], "std": (1,) * shape[0]}
-    return FrozenStart(
-        rows[-1].name, source, Numbers(name=source.name, stored_shape=shape, sample_shape=shape, **plain)
-    )
+    return FrozenStart(rows[-1].name, source, Numbers.plain(source.name, rows[-1].result.channels))
 
 
 class Features:

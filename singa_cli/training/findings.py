@@ -9,7 +9,7 @@ from singa.datasets.preprocessing import Preprocessing
 from singa.datasets.targets import Target
 from singa.engine.arrays import Array
 from singa.engine.nn.ends import Findings
-from singa.engine.nn.metrics import class_scores
+from singa.engine.nn.metrics import class_scores, overlap_scores
 from singa.engine.trainer.evaluation import Evaluation
 from singa.engine.trainer.heads import Head
 
@@ -30,7 +30,11 @@ class JudgedTarget:
         """Precision, recall, F1 and the number of samples, by class name."""
         assert self.findings.class_counts is not None
         counts = self.findings.class_counts(np.ones(len(self.indices))).astype(np.int64)
-        columns = class_scores(counts) | {"support": counts[2]}
+        columns = (
+            class_scores(counts)
+            | ({} if self.findings.overlaps is None else overlap_scores(counts))
+            | {"support": counts[2]}
+        )
         return {
             name: {key: column[place].item() for key, column in columns.items()}
             for place, name in enumerate(self.target.outputs)

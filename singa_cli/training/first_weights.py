@@ -110,7 +110,11 @@ def _match(location: str, tensors: Weights, net: Net, same_outputs: bool, is_pub
             "The classes differ from those of %s, so %s start afresh.", location, listing([p.name for p in heads])
         )
         offered = {name: array for name, array in offered.items() if name not in {one.name for one in heads}}
-    new = ("pooler.", "joined.", *(one.name for layer in net.last_layers for one in layer)) if is_published else ()
+    new = (
+        ("pooler.", "joined.", "decoder.", *(one.name for layer in net.last_layers for one in layer))
+        if is_published
+        else ()
+    )
     expected = [one for one in parameters if not (one in heads or Lora.owns(one.name) or one.name.startswith(new))]
 
     mistakes = [problem for parameter in parameters if (problem := _problem(parameter, offered.get(parameter.name)))]

@@ -23,7 +23,7 @@ from singa.engine.trainer.spec import EvaluationSpec
 from singa_cli.job.spec import Job
 from singa_cli.store.pretrained import pretrained_model
 from singa_cli.store.weights import GivenWeights
-from singa_cli.training.compiled_job import require_validation, setup_of
+from singa_cli.training.compiled_job import data_spec, require_validation, setup_of
 from singa_cli.training.first_weights import unwrapped
 
 logger = logging.getLogger(__name__)
@@ -41,13 +41,22 @@ def open_job_data(
     if model and not (earlier and earlier.inputs):
         earlier = model.inheritance(job.data)
     reads_tokens = model.reads_tokens if model else job.net.reads_tokens
-    dataset = open_dataset(job.data, known, progress, earlier, reads_tokens)
+    dataset = open_dataset(data_spec(job), known, progress, earlier, reads_tokens)
     require_validation(job, has_validation=dataset.validation is not None)
     if known:
         return dataset
     _mind_columns(job, dataset.preprocessing)
     data = for_last_layer(job, dataset.preprocessing, earlier.targets if earlier else ())
     data = _with_threshold(job, data)
+    if job.net.layer_task and job.data.normalize == "auto":
+        data = data.model_copy(
+            update={
+                "inputs": [
+                    data.inputs[0].in_unit_range(dataset.train.samples[data.inputs[0].name], dataset.train.rows),
+                    *data.inputs[1:],
+                ]
+            }
+        )
     if model:
         data = model.settled(data, job)
     if weights and not (earlier and earlier.inputs) and job.data.normalize == "auto" and not data.tokens:
@@ -145,8 +154,8 @@ def _misfits(
         predictor = Predictor(InferencePlan(inference, device, tried.targets))
         predictor.load({name: np.asarray(tensors[name], np.float32) for name in shapes})
         loss = evaluate(predictor, tried.batches(TRIED_AT_ONCE), tried.targets, rows).metrics["loss"]
-        trivial = evaluate_answer(predictor, [one.trivial_outputs() for one in data.targets], tried.targets).metrics[
-            "loss"
-        ]
+        trivial = evaluate_answer(
+            predictor, [one.trivial_outputs() for one in data.targets], tried.targets, tried.truths
+        ).metrics["loss"]
         misfits.append(loss / trivial if trivial and math.isfinite(loss) else math.inf)
     return misfits

@@ -5,6 +5,8 @@ import math
 import time
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 from singa.engine.arrays import Weights
 from singa.engine.formats.snapshot import Snapshot
@@ -15,12 +17,15 @@ from singa_cli.store.log import MetricsLog
 from singa_cli.store.metadata import Result, RunMetadata
 from singa_cli.training.best import has_stopped_early, judge, with_thresholds
 from singa_cli.training.compiled_job import CompiledJob
+from singa_cli.training.drawing import SHEET_SAMPLES, Drawer
 from singa_cli.training.events import Observer
 from singa_cli.training.journal import Journal
 from singa_cli.training.saver import Saver
 from singa_cli.training.signals import StopRequest
 
 logger = logging.getLogger(__name__)
+
+_SHEETS = 10
 
 
 class TrainingLoop:
@@ -35,12 +40,14 @@ class TrainingLoop:
         self._trainer = Trainer(compiled.step, compiled.plan, compiled.feed, tensors)
         with self._workers.loading():
             self._predictor = Predictor(compiled.inference, lender=self._trainer.executable)
+            self._drawer = Drawer.of(compiled.setup, compiled.data, compiled.device, SHEET_SAMPLES)
+        self._epochs_a_sheet = math.ceil(compiled.clock.total_steps / compiled.clock.steps_per_epoch / _SHEETS)
         self._origin = started - metadata.state.seconds
         self._saved_at = time.perf_counter()
         self.evaluation: Evaluation | None = None
         """Of the snapshot that `singa eval` would load, if this process has evaluated that."""
 
-    def run(self, log: MetricsLog, saver: Saver, stop: StopRequest, observer: Observer) -> None:
+    def run(self, log: MetricsLog, saver: Saver, stop: StopRequest, observer: Observer, sheets: Path) -> None:
         """The last snapshot may still be on its way when this returns."""
         metadata = self.metadata
         journal = Journal(self._compiled, log, metadata.state, metadata.step, observer)
@@ -63,6 +70,9 @@ class TrainingLoop:
                 if self._evaluation_is_due():
                     is_best = self._evaluate(journal, stop)
                     mark += time.perf_counter() - paused
+                if self._drawer and self._ends_epochs(self._epochs_a_sheet):
+                    weights = self._trainer.state.tensors(weights_only=True)
+                    self._workers.lead(partial(self._drawer.write_sheet, sheets, metadata.step, weights))
                 saver.check()
                 ends = self._must_end(stop)
                 if ends or is_best or self._save_is_due():

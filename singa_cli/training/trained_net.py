@@ -189,17 +189,19 @@ class TrainedNet:
             one if one.usual else one.with_usual(split.targets[one.name]) for one in self.metadata.preprocessing.targets
         ]
         first = self.metadata.preprocessing.inputs[0]
-        if naive := first.naive_answers(split.samples[first.name], split.rows):
+        if naive := targets[0].naive_answers(first, split.samples[first.name], split.rows):
             return done, {
                 prefix + label: figure
                 for prefix, scores in naive.items()
                 for label, figure in evaluate_outputs(
-                    predictor, [[targets[0].outputs_for(scores)]], split.targets
+                    predictor, [[targets[0].outputs_for(scores)]], split.targets, split.truths
                 ).metrics.items()
             }
         if own := targets[0].baseline(split.targets[targets[0].name]):
             return done, {label: own[label] for label in done.metrics if label in own}
-        return done, evaluate_answer(predictor, [target.trivial_outputs() for target in targets], split.targets).metrics
+        return done, evaluate_answer(
+            predictor, [target.trivial_outputs() for target in targets], split.targets, split.truths
+        ).metrics
 
 
 def _on_source(job: Job, source: str) -> tuple[Job, Preprocessing] | None:

@@ -25,11 +25,14 @@ VARIANTS = [
     ("slice", {"axis": "height", "start": 1, "stop": -2}),
     ("concat", {"axis": "width"}),
     ("scale", {"factor": -3}),
+    ("conv_transpose", {"kernel": 3, "stride": 2, "padding": 1, "output_padding": [1, 0]}),
+    ("upsample", {"inputs": ["input"], "scale": [2, 3]}),
+    ("upsample", {"inputs": ["input"], "mode": "bilinear"}),
     ("column_embedding", {"ensemble": 2, "waves": 3, "number_units": 2}),
     ("member_dense", {"shared": True, "scatter": True}),
     ("sequence", {"repeat": 2}),
 ]
-FOR_TABLES = ("column_embedding", "member_dense", "member_mean")
+WITHOUT_TWINS = ("dropout", "noise", "variational", "rbm", "column_embedding", "member_dense", "member_mean")
 EXAMPLES = [(name, {}) for name in NAMES] + VARIANTS
 every_layer = pytest.mark.parametrize(("name", "keys"), EXAMPLES, ids=lambda value: str(value).replace(" ", ""))
 
@@ -91,6 +94,12 @@ def torch_twins():
         "layer_norm": lambda layer, x, *tensors: functional.group_norm(x, 1, *tensors),
         "group_norm": lambda layer, x, *tensors: functional.group_norm(x, layer.groups, *tensors),
         "lrn": lambda layer, x: functional.local_response_norm(x, layer.size, layer.alpha, layer.beta, layer.k),
+        "conv_transpose": lambda layer, x, *tensors: functional.conv_transpose2d(
+            x, *tensors, layer.stride or layer.kernel, layer.padding, layer.output_padding
+        ),
+        "upsample": lambda layer, x: (
+            x if len(layer.inputs) > 1 else functional.interpolate(x, scale_factor=layer.scale, mode=layer.mode)
+        ),
         "flatten": lambda layer, x: x.flatten(1),
         "reshape": lambda layer, x: x.reshape(len(x), *layer.shape),
         "slice": lambda layer, x: x[:, :, layer.start : layer.stop],
@@ -105,7 +114,7 @@ def torch_twins():
 @pytest.mark.peer
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
 @pytest.mark.parametrize(
-    ("name", "keys"), [example for example in EXAMPLES if example[0] not in ("dropout", *FOR_TABLES, *OVER_SEQUENCES)]
+    ("name", "keys"), [example for example in EXAMPLES if example[0] not in (*WITHOUT_TWINS, *OVER_SEQUENCES)]
 )
 def test_layer_matches_pytorch(name, keys):
     torch = pytest.importorskip("torch")

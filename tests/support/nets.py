@@ -22,15 +22,24 @@ OVER_SEQUENCES = {
     "patch_positions",
 }
 """tests/text and tests/pretrained hold these to PyTorch, and `embedding`, which alone takes no pictures."""
-PICTURE_MODELS = [name for name, model in Model.members.items() if not model.usual_vocabulary]
-NAMES = [name for name in Layer.members if name != "embedding"]
+PICTURE_MODELS = [
+    name
+    for name, model in Model.members.items()
+    if model.usual_classes and len(model.usual_input) == 3 and not model.task
+]
+NAMES = [name for name in Layer.members if name not in ("embedding", "gan", "unet_decoder")]
+"""tests/pictures_out has whole nets with the last two."""
 SHAPE = (3, 7, 6, 4)
 
 
 def example_layers(type_name, **keys):
     """The layer, after whatever it needs before it."""
     member = Layer.member(type_name)
-    required = {key: REQUIRED_KEYS[key] for key, field in member.model_fields.items() if field.is_required()}
+    required = {
+        key: REQUIRED_KEYS[key]
+        for key, field in member.model_fields.items()
+        if field.is_required() or key == "filters" or (type_name, key) == ("member_dense", "units")
+    }
     layer = {"type": type_name, "name": "subject", **required, **keys}
     if member.build_from is Layer.build_from:
         return [layer]

@@ -1,7 +1,7 @@
 """A built-in set as examples."""
 
 from singa.datasets.examples import Examples, TargetColumn
-from singa.datasets.inputs import Picture
+from singa.datasets.inputs import Input, Numbers, Picture
 from singa.datasets.inputs.moments import given_moments
 from singa.datasets.preprocessing import Preprocessing
 from singa.datasets.sources.arrays.columns import ArrayColumn
@@ -9,8 +9,9 @@ from singa.datasets.sources.base import Request, Source, Splits, Survey
 from singa.datasets.sources.builtin.cache import load
 from singa.datasets.sources.builtin.catalogue import SETS
 from singa.datasets.spec import DataSpec, Normalization
-from singa.datasets.targets import Classes
+from singa.datasets.targets import Classes, Target
 from singa.engine.errors import UserError
+from singa.engine.nn.layers.scope import CLASS
 from singa.engine.text import listing
 
 
@@ -38,12 +39,15 @@ class Builtin(Source, type="builtin"):
     def peek(self, spec: DataSpec) -> tuple[Preprocessing, int]:
         chosen = SETS[self.location]
         names = chosen.class_names(spec.classes)
-        target = Classes.named("y", names, spec)
-        if missing := [name for name in names if name not in target.outputs]:
+        kind = Request(spec).unlabelled
+        target: Target = kind.named(kind.own_name, kind.own_outputs, spec) if kind else Classes.named("y", names, spec)
+        if not kind and (missing := [name for name in names if name not in target.outputs]):
             raise UserError(f"`classes` lacks {listing(missing)} of {chosen.name}. List them all.", ("data", "classes"))
         if isinstance(spec.normalize, Normalization):
             given_moments(spec.normalize, chosen.shape[-1])
-        return Preprocessing(inputs=[Picture.plain(chosen.shape, spec.augment)], targets=[target]), chosen.train_count
+        inputs: list[Input] = [Picture.plain(chosen.shape, spec.augment)]
+        inputs += [Numbers.plain(CLASS, len(names))] * spec.conditional
+        return Preprocessing(inputs=inputs, targets=[target]), chosen.train_count
 
     def survey(self, spec: DataSpec) -> Survey:
         chosen = SETS[self.location]

@@ -59,7 +59,7 @@ def decode(path: str, rule: ResizeRule, region: Region | None = None) -> Image.I
         inside = (max(left, 0), max(top, 0), min(right, picture.width), min(bottom, picture.height))
         method = Image.Resampling[rule.resample.upper()]
         picture = picture.resize(exact[0], method).crop(exact[1]) if exact else picture.resize(size, method, inside)
-    return _framed(picture if rule.channels == 1 or picture.mode == "RGB" else picture.convert("RGB"), rule.size)
+    return framed(picture if rule.channels == 1 or picture.mode == "RGB" else picture.convert("RGB"), rule.size)
 
 
 def pixels(path: str, rule: ResizeRule) -> Array:
@@ -73,6 +73,18 @@ def photo_size(path: str) -> tuple[int, int] | None:
             return photo.size
     except BadPhoto:
         return None
+
+
+def upright_size(path: str) -> tuple[int, int]:
+    with _opened(path) as photo:
+        return photo.size[::-1] if _orientation(photo) in _SIDEWAYS else photo.size
+
+
+def upright(path: str) -> tuple[Image.Image, bool]:
+    """The picture with its own values, and whether its format is JPEG."""
+    with _opened(path) as photo:
+        turn = _TURNS.get(_orientation(photo))
+        return photo.copy() if turn is None else photo.transpose(turn), photo.format in ("JPEG", "MPO")
 
 
 def deep_levels(path: str) -> tuple[float, float, int] | None:
@@ -174,9 +186,9 @@ def _in_bytes(photo: Image.Image, levels: tuple[float, float] | None) -> Image.I
     return Image.fromarray(np.rint((values - black) * (255 / (white - black))).clip(0, 255).astype(np.uint8))
 
 
-def _framed(picture: Image.Image, size: tuple[int, int]) -> Image.Image:
+def framed(picture: Image.Image, size: tuple[int, int], ground: int = PADDING) -> Image.Image:
     if picture.size == size:
         return picture
-    frame = Image.new(picture.mode, size, (PADDING,) * len(picture.mode))
+    frame = Image.new(picture.mode, size, (ground,) * len(picture.mode))
     frame.paste(picture, ((size[0] - picture.width) // 2, (size[1] - picture.height) // 2))
     return frame

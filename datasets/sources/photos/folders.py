@@ -42,6 +42,18 @@ def list_folders(root: Path, known_classes: Collection[str] = ()) -> dict[SplitN
     return splits
 
 
+def list_unlabelled(root: Path) -> dict[SplitName, Listing]:
+    """All photos in and below the folder, or below each split's."""
+    walker, named = Walker(root), {split_named(name): root / name for name in contents(root)[0]}
+    folders: dict[SplitName, Path] = {split: named[split] for split in SPLIT_NAMES if split in named}
+    places = folders if len(folders) > 1 else {"train": root}
+    listings = {split: Listing({PHOTO: PathIndex(root, walker.photos(place))}) for split, place in places.items()}
+    walker.report()
+    if not all(len(one.paths) for one in listings.values()):
+        raise UserError(f"There are no photos in {root}, or in one of its splits.")
+    return listings  # type: ignore[return-value]
+
+
 def _holds_classes(folder: Path) -> bool:
     folders, files = contents(folder)
     return len(folders) > sum(map(named_like_photo, files))

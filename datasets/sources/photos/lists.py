@@ -38,7 +38,7 @@ _MOST_NUMBERED_CLASSES = 100_000
 def lists_photos(path: Path) -> bool:
     """Whether the rows name photos. A wide table whose photos are nowhere to be found is just a table."""
     rows = [_cut(row.cells) for row in islice(Rows(path, peek=True), PREVIEW_ROWS)]
-    names = [name.strip() for cells in rows for name in islice(filter(_names_photo, cells), 1)]
+    names = [name.strip() for cells in rows for name in islice(filter(names_photo, cells), 1)]
     if names and 2 * len(names) >= len(rows):
         return max(map(len, rows)) <= 3 or Finder().root(path, names) is not None
     # Names without their ending. Beside more than a label and a split, they are a table's identifiers.
@@ -52,23 +52,23 @@ def lists_photos(path: Path) -> bool:
 def _cut(cells: list[str]) -> list[str]:
     """Caffe's lists have a space between a path and its label."""
     match = re.fullmatch(r"(.*?\.\w{3,4}) +(\S.*)", cells[0].strip()) if len(cells) == 1 else None
-    return list(match.groups()) if match and _names_photo(match[1]) and not _names_photo(cells[0]) else cells
+    return list(match.groups()) if match and names_photo(match[1]) and not names_photo(cells[0]) else cells
 
 
 def annotated(folder: Path, classes: Collection[str]) -> Listing | None:
     """A split's photos, if a list in its folder gives each one of the classes."""
     for path in (folder / name for name in contents(folder)[1] if name.lower().endswith(TABLE_ENDINGS)):
         if lists_photos(path):
-            sheet = TableFile(path, is_path=_names_photo, cut=_cut).read()
+            sheet = TableFile(path, is_path=names_photo, cut=_cut).read()
             labels = max(sheet.columns, key=lambda column: column.rows_with(classes.__contains__).sum())
             if labels.texts[0] in classes:
                 target = TargetColumn(LABEL, "classification", tuple(labels.texts), labels.codes.astype(np.int32))
-                return Listing({PHOTO: _paths(sheet, _likeliest_paths(sheet.columns))}, [target])
+                return Listing({PHOTO: listed_paths(sheet, _likeliest_paths(sheet.columns))}, [target])
     return None
 
 
 def list_rows(path: Path, request: Request) -> dict[SplitName, Listing]:
-    sheet = replace(request.table(path), is_path=_names_photo, cut=_cut).read()
+    sheet = replace(request.table(path), is_path=names_photo, cut=_cut).read()
     # Another list than the one that the net was trained on need not have the ignored columns.
     find = sheet.find if request.known else partial(sheet.column, key=("data", "ignore"))
     ignored = list(map(find, request.spec.ignore))
@@ -76,7 +76,7 @@ def list_rows(path: Path, request: Request) -> dict[SplitName, Listing]:
     if not columns:
         raise UserError(f"This leaves out every column of {path}. Keep the paths and the labels.", ("data", "ignore"))
     files = _photo_columns(sheet, columns, request)
-    photos = {column.name: _paths(sheet, column) for column in files}
+    photos = {column.name: listed_paths(sheet, column) for column in files}
     cells, targets, splits = request.cells(sheet), list[TargetColumn](), None
     if request.needs_targets:
         if len(columns) == len(files) + 1:  # Further columns may tell a photo's rows apart.
@@ -105,7 +105,7 @@ def _photo_columns(sheet: Sheet, columns: list[Column], request: Request) -> lis
 
 
 def _likeliest_paths(columns: list[Column]) -> Column:
-    return max(columns, key=lambda column: sum(map(_names_photo, column.texts[:PREVIEW_ROWS])))
+    return max(columns, key=lambda column: sum(map(names_photo, column.texts[:PREVIEW_ROWS])))
 
 
 def _further_columns(cells: Cells, request: Request, taken: list[Column], labels: list[Column]) -> CellColumns:
@@ -122,11 +122,11 @@ def _are_twins(first: Column, second: Column) -> bool:
     return len(pairs) == len(first.texts) == len(second.texts) <= len(first.codes) / 2
 
 
-def _names_photo(cell: str) -> bool:
+def names_photo(cell: str) -> bool:
     return named_like_photo(cell) and "://" not in cell
 
 
-def _paths(sheet: Sheet, files: Column) -> PathIndex:
+def listed_paths(sheet: Sheet, files: Column) -> PathIndex:
     if "" in files.texts:
         raise UserError(
             f"{sheet.path}: no photo is named on {sheet.line_list(files.rows_with(lambda text: not text))}."

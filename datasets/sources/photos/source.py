@@ -9,7 +9,7 @@ import numpy as np
 from singa.datasets.examples import Examples, SplitName
 from singa.datasets.sources.base import TABLE_ENDINGS, Request, Source, Splits, Survey
 from singa.datasets.spec import DataSpec
-from singa.datasets.targets import Classes
+from singa.datasets.targets import Classes, Masks
 from singa.engine.errors import UserError
 
 if TYPE_CHECKING:
@@ -56,9 +56,11 @@ class PhotoFolder(_Photos, type="photo_folder"):
         return start is None
 
     def listings(self, request: Request) -> "dict[SplitName, Listing]":
-        from singa.datasets.sources.photos.folders import list_folders
+        from singa.datasets.sources.photos.folders import list_folders, list_unlabelled
 
-        if request.spec.task not in ("auto", Classes.task) and not request.known:
+        if not request.needs_targets:
+            return list_unlabelled(self.path)
+        if request.wanted().task not in (None, Classes.task) and not request.known:
             advice = f"For {request.spec.task}, list the photos in a CSV."
             raise UserError(f"Class folders give each photo one class. {advice}", ("data", "task"))
         return list_folders(self.path, (request.known and request.wanted().outputs) or ())
@@ -87,3 +89,36 @@ class PhotoList(_Photos, type="photo_list"):
         from singa.datasets.sources.photos.lists import list_rows
 
         return list_rows(self.path, request)
+
+
+class MaskedPhotos(Source, type="masked_photos"):
+    """Pictures beside their masks, in folders or in a list."""
+
+    noun = "pictures with masks"
+    keys = (*_Photos.keys, "mask_values", "ignore_value", "target", "encoding")
+
+    @classmethod
+    def recognises(cls, path: Path, start: bytes | None, request: Request) -> bool:
+        task = request.wanted().task
+        if (
+            task not in (None, Masks.task)
+            or request.wants_text
+            or not (start is None or path.suffix.lower() in TABLE_ENDINGS)
+        ):
+            return False
+        from singa.datasets.sources.photos.pairs import has_masks, lists_masks
+
+        return task == Masks.task or (has_masks(path) if start is None else lists_masks(path, request))
+
+    def read(self, request: Request) -> Splits:
+        from singa.datasets.sources.photos.masks import with_masks
+        from singa.datasets.sources.photos.pairs import listed, paired
+
+        return with_masks((paired if self.path.is_dir() else listed)(self.path, request), request)
+
+    def survey(self, spec: DataSpec) -> Survey:
+        splits = self.read(Request(spec))
+        survey, masks = self.survey_of(splits), splits["train"].targets[0].masks
+        assert masks is not None
+        ignored = masks.legend.ignored
+        return replace(survey, photo_sizes=masks.sizes, settings={"task": Masks.task, "ignore_value": ignored})

@@ -3,6 +3,7 @@
 import hashlib
 import math
 from array import array
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from singa.engine.arrays import Array, Shape
 from singa.engine.errors import UserError
 from singa.engine.formats.singa import pictures
 from singa.engine.formats.singa.damage import Damage, reading
+from singa.engine.formats.singa.datum import Database, parse_datum
 from singa.engine.formats.singa.framing import is_binfile, records
 from singa.engine.formats.singa.message import Encoding, Message, parse_message
 from singa.engine.text import listing
@@ -40,15 +42,23 @@ class BinaryColumn(RecordColumn):
 
     def decode(self, index: int) -> Array:
         with reading(self.path, _KIND):
-            message = parse_message(self.stored(index), self.offsets[index])
+            message = self._message(index)
             if self._encoding == "picture":
                 return pictures.decode_picture(message.pixel, self.offsets[index], self.shape, self._resizes)
             return self.arranged(message.values)
 
-    def _index(self, request: Request) -> None:
-        digest, may_hold_pictures = hashlib.sha256(), is_binfile(self.file.read(3))
+    def _message(self, index: int) -> Message:
+        return parse_message(self.stored(index), self.offsets[index])
+
+    def _messages(self) -> Iterator[tuple[Message, bytes, int, bool]]:
+        """Each with its bytes, its place in the file, and whether its pixels may be a picture's file."""
+        may_hold_pictures = is_binfile(self.file.read(3))
         for _, value, offset in records(self.file, LARGEST_RECORD):
-            message = parse_message(value, offset)
+            yield parse_message(value, offset), value, offset, may_hold_pictures
+
+    def _index(self, request: Request) -> None:
+        digest = hashlib.sha256()
+        for message, value, offset, may_hold_pictures in self._messages():
             if not len(self):
                 self._follow(message, offset, may_hold_pictures, request)
             self._check(message, offset)
@@ -122,6 +132,29 @@ class BinaryColumn(RecordColumn):
         if request.wanted().outputs and note.outputs == tuple(map(str, range(len(note.outputs)))):
             return self.labelled(np.array(self._labels), request)  # Bare numbers take the job's names, as in an .npz.
         return TargetColumn("y", "classification", note.outputs, np.array(self._labels, np.int32))
+
+
+class DatumColumn(BinaryColumn):
+    """Of an LMDB. An encoded picture has its true colours, and raw pixels stay as they are stored."""
+
+    def __init__(self, path: Path, request: Request) -> None:
+        self._database, self._keys = Database(path), list[bytes]()
+        super().__init__(path, request)
+
+    def _message(self, index: int) -> Message:
+        return parse_datum(self._database[self._keys[index]], 0)[0]
+
+    def _messages(self) -> Iterator[tuple[Message, bytes, int, bool]]:
+        for key, value in self._database:
+            try:
+                message, is_encoded = parse_datum(value, 0)
+            except Damage as error:
+                raise UserError(f"{self.path}: the record {key!r} is no Datum of Caffe's.") from error
+            self._keys.append(key)
+            yield message, value, 0, is_encoded
+
+    def decode(self, index: int) -> Array:
+        return super().decode(index)[..., :: -1 if self._encoding == "picture" else 1]
 
 
 def first_message(path: Path) -> Message:

@@ -7,6 +7,7 @@ from singa.datasets.sources.base import TABLE_ENDINGS, Request, Source, Splits
 from singa.datasets.sources.records.index import RecordColumn
 from singa.datasets.sources.records.lines import LineColumn, dialect_of
 from singa.engine.formats.singa.damage import reading
+from singa.engine.formats.singa.datum import DATA_FILE, ENDINGS
 from singa.engine.formats.singa.framing import is_binfile
 
 _START_BYTES = 2**16
@@ -45,6 +46,21 @@ class Records(Source, type="records"):
             from singa.datasets.sources.records.binary import BinaryColumn
 
             return BinaryColumn(self.path, request)
+
+
+class Lmdb(Records, type="lmdb"):
+    """Caffe's records in a folder or a file."""
+
+    noun = "an LMDB"
+
+    @classmethod
+    def recognises(cls, path: Path, start: bytes | None, request: Request) -> bool:
+        return (path / DATA_FILE).is_file() if start is None else path.suffix.lower() in ENDINGS
+
+    def column(self, request: Request) -> RecordColumn:
+        from singa.datasets.sources.records.binary import DatumColumn
+
+        return DatumColumn(self.path / DATA_FILE if self.path.is_dir() else self.path, request)
 
 
 def _start(path: Path) -> bytes:

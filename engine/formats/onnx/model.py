@@ -31,6 +31,10 @@ class _MeanOfViews(Op):
     """(x) -> (y). The views of test-time augmentation pass through the net as one longer batch, until this."""
 
 
+class _Kept(Op):
+    """(x) -> (y). It keeps x from being fused away."""
+
+
 def input_names(setup: TrainingSetup) -> dict[str, str]:
     """The tensor of each input."""
     return {one.name: f"input_{one.name}" if place else "input" for place, one in enumerate(setup.inputs)}
@@ -69,10 +73,15 @@ def onnx_model(
     def average(builder: Builder, node: Node) -> None:
         _add_mean(builder, node, [weight for weight, _ in inference.views])
 
-    builder = translated(ours, _with_scores(twin)[0], weights, {Gather: enter, _MeanOfViews: average})
+    builder = translated(
+        ours, _with_scores(twin)[0], weights, {Gather: enter, _MeanOfViews: average, _Kept: lambda *_: None}
+    )
     for value, name in zip(scores, outputs, strict=True):
         builder.add("Identity", builder.tensor(value), output=name)
-    exits = [builder.tensor(value) for value in inference.net.outputs]
+    exits = [
+        builder.tensor(value, first=True)
+        for value in ([inference.net.made] if inference.net.made else inference.net.outputs)
+    ]
     graph = helper.make_graph(
         builder.nodes,
         "singa",
@@ -95,7 +104,7 @@ def onnx_model(
     # Each of the helpers above copies what it is given, so the weights go in last, and one at a time.
     while builder.initializers:
         model.graph.initializer.append(builder.initializers.pop(0))
-    facts = _metadata(setup) | {OWN_KEY: {**own_facts, "entries": entries, "exits": exits}}
+    facts = _metadata(setup) | ({} if setup.drawn else {OWN_KEY: {**own_facts, "entries": entries, "exits": exits}})
     helper.set_model_props(model, {key: json.dumps(fact) for key, fact in facts.items()})
     return bytes(model.SerializeToString())
 
@@ -108,10 +117,13 @@ def _with_scores(inference: Inference) -> tuple[Graph, list[Value]]:
     graph, results = inference.graph.with_nodes(inference.graph.nodes), []
     graph.label = "answers"
     for head, outputs in zip(inference.setup.heads, inference.net.outputs, strict=True):
-        outputs = graph.add(_MeanOfViews(), [outputs], [outputs.like()]).output()
+        if len(inference.views) > 1:
+            outputs = graph.add(_MeanOfViews(), [outputs], [outputs.like()]).output()
         with graph.active():
             scores = head.target.exported_scores(outputs)
         results.append(assign(graph, scores.stored("scores"), lambda x: x, scores))
+    for value in filter(None, [inference.net.made, *inference.net.outputs]):  # Importing it again cuts there.
+        graph.add(_Kept(), [value], [value.stored("")])
     return fuse_backward(graph), results
 
 
@@ -140,9 +152,6 @@ def _add_view(builder: Builder, node: Node, tensor: str, placements: Array) -> s
 
 def _add_mean(builder: Builder, node: Node, weights: Sequence[float]) -> None:
     add, (source, result) = builder.add, node.values
-    if len(weights) == 1:
-        builder.bind(result, builder.tensor(source))
-        return
     by_view = add("Reshape", builder.tensor(source), builder.integers([len(weights), -1, source.channels]))
     weighted = add("Mul", by_view, builder.floats(np.reshape(weights, (-1, 1, 1))))
     builder.bind(result, add("ReduceSum", weighted, builder.integers([0]), keepdims=0))

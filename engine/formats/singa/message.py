@@ -15,7 +15,7 @@ from singa.engine.parts import Spec
 
 FORMAT = 1
 """Of the two fields that `singa pack` adds. SINGA's parsers pass over numbers that they do not know."""
-_SHAPE, _LABEL, _PIXEL, _DATA, _NOTE, _TARGETS = 1, 2, 3, 4, 1000, 1001
+_SHAPE, _LABEL, _PIXEL, _DATA, NOTE, TARGETS = 1, 2, 3, 4, 1000, 1001
 _MOST_AXES = 4
 
 Encoding = Literal["picture", "bytes", "floats"]
@@ -52,8 +52,8 @@ class Message:
         contents = {
             _PIXEL: bytes(self.pixel),
             _DATA: b"" if self.data is None else self.data.astype("<f4").tobytes(),
-            _NOTE: b"" if self.note is None else json.dumps(self.note.model_dump()).encode(),
-            _TARGETS: b"" if self.targets is None else self.targets.astype("<f4").tobytes(),
+            NOTE: b"" if self.note is None else json.dumps(self.note.model_dump()).encode(),
+            TARGETS: b"" if self.targets is None else self.targets.astype("<f4").tobytes(),
         }
         return b"".join(parts + [bytes_field(number, content) for number, content in contents.items() if content])
 
@@ -73,9 +73,9 @@ def parse_message(value: bytes, offset: int) -> Message:
             message.pixel = field.bytes()
         elif field.number == _DATA:
             data.append(field.reals(4))
-        elif field.number == _NOTE:
-            message.note = _note(bytes(field.bytes()), field.offset)
-        elif field.number == _TARGETS:
+        elif field.number == NOTE:
+            message.note = parse_note(bytes(field.bytes()), field.offset)
+        elif field.number == TARGETS:
             message.targets = field.reals(4)
     if any(map(len, data)):
         message.data = np.concatenate(data)
@@ -84,7 +84,7 @@ def parse_message(value: bytes, offset: int) -> Message:
     return message
 
 
-def _note(text: bytes, offset: int) -> Note:
+def parse_note(text: bytes, offset: int) -> Note:
     try:
         facts = json.loads(text)
         if isinstance(version := facts["format"], int) and version > FORMAT:

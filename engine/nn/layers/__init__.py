@@ -7,10 +7,12 @@ from singa.engine.nn.layers import (  # noqa: F401
     convolution,
     dropout,
     gates,
+    generative,
     joining,
     normalization,
     pooling,
     recurrent,
     sequences,
     tables,
+    upsampling,
 )

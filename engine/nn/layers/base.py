@@ -9,6 +9,7 @@ from singa.engine.arrays import Shape, channels_first
 from singa.engine.errors import UserError
 from singa.engine.graph.core import Value
 from singa.engine.graph.ops.window import Pair
+from singa.engine.nn.ends import Task
 from singa.engine.parts import Count, Part, Whole
 
 if TYPE_CHECKING:
@@ -38,6 +39,8 @@ class Layer(Part, kind="layer"):
 
     reads_tokens: ClassVar[bool] = False
     """Whether it takes a text's tokens, which are whole numbers and no amounts."""
+    task: ClassVar[Task | None] = None
+    """Set for a layer that learns without labels, from values between 0 and 1."""
     is_positionwise: ClassVar[bool] = False
     """A layer of your own sets this if it treats each position of a sequence alone. Only then can its net generate."""
 

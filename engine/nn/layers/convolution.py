@@ -187,8 +187,8 @@ def _require_groups(groups: int, channels: int, filters: int) -> None:
 
 
 class _Sliding(_Weighted):
-    filters: Count
-    """How many output channels."""
+    filters: Count | None = None
+    """How many output channels. On the last layer of a net that makes pictures, the data supplies it."""
     kernel: Sides = 3
     """The side, or [height, width]."""
     stride: Sides = 1
@@ -197,6 +197,11 @@ class _Sliding(_Weighted):
     """Zeros on each side. `same` gives an output of ceil(input / stride), with an odd zero below and to the right."""
     dilation: Sides = 1
     """The step between a window's places."""
+
+    def count(self, scope: Scope) -> int:
+        if self.filters is None and scope.trace.made_shape is None:
+            raise UserError("it needs `filters`.")
+        return self.filters or scope.output_count(per_pixel=True)
 
     def window(self, source: Value) -> Window:
         require_pictures(source)
@@ -220,8 +225,8 @@ class Conv(_Sliding, type="conv"):
 
     def build(self, scope: Scope, source: Value) -> Value:
         window = self.window(source)
-        _require_groups(self.groups, source.channels, self.filters)
-        shape = (self.filters, source.channels // self.groups, *window.kernel)
+        _require_groups(self.groups, source.channels, self.count(scope))
+        shape = (self.count(scope), source.channels // self.groups, *window.kernel)
         return self.multiply(scope, source, shape, window, self.groups)
 
 
@@ -234,4 +239,4 @@ class SeparableConv(_Sliding, type="separable_conv"):
     def build(self, scope: Scope, source: Value) -> Value:
         window, channels = self.window(source), source.channels
         spread = self.multiply(scope, source, (channels, 1, *window.kernel), window, channels, "depthwise.", False)
-        return self.multiply(scope, spread, (self.filters, channels, 1, 1), Window(), stage="pointwise.")
+        return self.multiply(scope, spread, (self.count(scope), channels, 1, 1), Window(), stage="pointwise.")

@@ -10,8 +10,10 @@ from dataclasses import dataclass, field
 
 from singa.engine.arrays import Shape
 from singa.engine.errors import KeyPath, UserError, suggest
+from singa.engine.graph import maths
 from singa.engine.graph.core import DataType, Graph, Node, Value
 from singa.engine.graph.ops.batch_norm import SumOverWorkers
+from singa.engine.graph.ops.dropout import Random
 from singa.engine.graph.ops.elementwise import cast, row_major
 from singa.engine.graph.ops.token_loss import Decoder
 from singa.engine.nn.adapters import Lora
@@ -20,7 +22,10 @@ from singa.engine.nn.initializers import Initializer
 from singa.engine.nn.layers.base import DATA_NAME, Layer, visible_shape
 from singa.engine.nn.parameters import Parameter, filter_shape, matches
 from singa.engine.nn.sequences import Sequences
+from singa.engine.randomness import derive_key
 
+NOISE, CLASS = "noise", "class"
+"""The inputs from which a net makes new samples."""
 MOST_LAYERS = 10_000
 MOST_ELEMENTS = 2**40
 
@@ -85,6 +90,16 @@ class Trace:
     members: dict[Value, Value] = field(default_factory=dict)
     """By their mean, the outputs of nets that train side by side."""
     anchor: Anchor | None = None
+    made_shape: Shape | None = None
+    """Of what the net must make of a sample, where that is more than a number for each output."""
+    code: Value | None = None
+    """A sample's compact form, where a layer knows it."""
+    penalties: list[Value] = field(default_factory=list)
+    """(N, 1) each. Training minimises them too."""
+    needs_loss: bool = True
+    """False where the penalties are all that trains."""
+    noise_size: int = 0
+    """How many normal draws the net turns into a new sample."""
     built: int = 0
     counts: Counter[str] = field(default_factory=Counter)
     tensor_names: set[str] = field(default_factory=set)
@@ -124,10 +139,25 @@ class Scope:
         is_in_head = bool(self.trace.rows) and len(self.trace.rows[-1].result.shape) == 2
         return self.trace.lora is not None and not (is_in_head or Lora.owns(tensor))
 
-    def output_count(self) -> int:
+    def output_count(self, per_pixel: bool = False) -> int:
         """How many classes or values the data has. Only the last layer with filters may ask."""
-        self.trace.sized_by_data = self.trace.sized_by_data or self
-        return self.trace.output_count
+        self.trace.sized_by_data, shape = self.trace.sized_by_data or self, self.trace.made_shape
+        return self.trace.output_count if shape is None else shape[-1] if per_pixel else math.prod(shape)
+
+    def uniform(self, shape: Shape, place: str = "") -> Value:
+        """Training's draws from [0, 1). `place` tells apart a layer's several uses."""
+        assert self.training is not None
+        op = Random(derive_key(self.training.seed, "draws", self.name + place))
+        return self.graph.add(op, [self.training.position], [Value(shape)]).output()
+
+    def normal(self, shape: Shape) -> Value:
+        radius, turn = self.uniform(shape, "/radius"), self.uniform(shape, "/turn")
+        return maths.sqrt(-2 * maths.log(1 - radius)) * maths.cos(2 * math.pi * turn)
+
+    def given_noise(self, size: int) -> Value | None:
+        """(N, size), if the net is being asked for new samples."""
+        self.trace.noise_size = size
+        return self.trace.inputs.get(NOISE)
 
     def parameter(
         self,

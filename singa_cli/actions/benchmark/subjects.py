@@ -65,7 +65,7 @@ def choose_subject(name: str | None, overrides: Sequence[str], progress: Progres
         length = loaded.job.data.length or model.usual_input[0]
         data = Preprocessing.plain_tokens(length, model.usual_vocabulary, model.usual_classes)
     else:
-        data = Preprocessing.plain(channels_last(model.usual_input), model.usual_classes)
+        data = Preprocessing.plain_for(loaded.job.net.task, channels_last(model.usual_input), model.usual_classes)
     return Subject(model.type_name, loaded, data)
 
 

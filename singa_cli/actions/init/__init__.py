@@ -4,17 +4,20 @@ import math
 
 from singa.datasets.sources.base import Request, Source
 from singa.datasets.sources.choice import job_source
-from singa.datasets.spec import DataSpec
+from singa.datasets.spec import UNLABELLED_TASKS, DataSpec
 from singa.datasets.targets import NextTokens
 from singa.engine.errors import UserError
 from singa.engine.text import counted, every
 from singa_cli.actions.init.draft import Draft
 from singa_cli.actions.init.nets import use_convolutions
 from singa_cli.actions.init.photos import use_chosen_model, use_photos
+from singa_cli.actions.init.pictures import use_unet, use_unlabelled
 from singa_cli.actions.init.tables import use_table_net
 from singa_cli.actions.init.text import use_language_model, use_text_encoder
 
 __all__ = ["Draft", "draft_for"]
+
+_DRAWN_SIDES = {"reconstruction": 64, "generation": 32}
 
 
 def draft_for(spec: DataSpec, model: str | None = None) -> Draft:
@@ -22,9 +25,14 @@ def draft_for(spec: DataSpec, model: str | None = None) -> Draft:
     source = job_source(Request(spec))
     if spec.task == "language_model" or source.is_corpus(Request(spec)):
         return _for_corpus(source, spec, model)
-    guess = source.guess_target(spec) if spec.target is None else None
+    is_unlabelled = spec.task in UNLABELLED_TASKS
+    if is_unlabelled:  # A column that is named as a target is no input.
+        spec = spec.model_copy(update={"target": None, "ignore": [*spec.ignore, *spec.target_names]})
+    guess = source.guess_target(spec) if spec.target is None and not is_unlabelled else None
     spec = spec.model_copy(update={"target": guess[0]}) if guess else spec
-    survey = source.survey(spec)
+    if is_unlabelled and "image_size" in source.keys:
+        spec = spec.model_copy(update={"image_size": _DRAWN_SIDES[spec.task]})
+    survey = source.survey_without_labels(spec) if is_unlabelled else source.survey(spec)
     draft = Draft.of(survey)
     for target in survey.targets:
         target.require_job_task(spec)
@@ -56,7 +64,11 @@ def draft_for(spec: DataSpec, model: str | None = None) -> Draft:
             draft.set("ignore", [], "name any column that will not be known when predicting")
     if survey.validation_samples:
         draft.notes.append(f"The source's own {survey.validation_samples:,} validation {survey.noun}s are used.")
-    if survey.photo_sizes is not None:
+    if is_unlabelled:
+        use_unlabelled(draft, survey)
+    elif survey.photo_sizes is not None and not survey.targets[0].has_values:
+        use_unet(draft, survey.photo_sizes, model)
+    elif survey.photo_sizes is not None:
         use_photos(draft, survey.photo_sizes, model)
     elif model:
         use_chosen_model(draft, model)

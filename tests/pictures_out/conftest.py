@@ -1,0 +1,1 @@
+from support.in_folder import folder, singa  # noqa: F401
