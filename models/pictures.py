@@ -9,6 +9,7 @@ from singa.engine.nn.layers.base import DATA_NAME, Layer
 from singa.engine.nn.layers.convolution import Conv, Dense
 from singa.engine.nn.layers.dropout import Dropout
 from singa.engine.nn.layers.generative import Gan, Noise, Rbm, Variational
+from singa.engine.nn.layers.normalization import BatchNorm
 from singa.engine.nn.layers.pooling import MaxPool
 from singa.engine.nn.layers.upsampling import UnetDecoder, Upsample, convolved
 from singa.engine.nn.net import Model
@@ -95,9 +96,15 @@ class GanModel(_OnDigits, type="gan"):
     """How many normal draws the generator starts from."""
     dropout: BelowOne = 0.3
     """In the critic."""
+    batch_norm: bool = True
+    """In the generator. It keeps the samples from all becoming one, to which the least-squares loss is prone."""
 
     def layers(self) -> list[Layer]:
-        generator = [one for units in self.generator for one in (Dense(units=units), LeakyRelu(slope=0.2))]
+        generator = [
+            one
+            for units in self.generator
+            for one in (Dense(units=units), *[BatchNorm()] * self.batch_norm, LeakyRelu(slope=0.2))
+        ]
         critic = [
             one
             for units in self.critic

@@ -10,7 +10,8 @@ Mistakes raise `UserError`, and failures `RunError`. Notices go to the `singa` a
 
 import os
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -37,45 +38,69 @@ from singa.engine.updater.update import Update
 from singa_cli.actions import evaluate as evaluating
 from singa_cli.actions import generate as generating
 from singa_cli.actions import predict as predicting
+from singa_cli.actions.arguments import checked
 from singa_cli.actions.evaluate import EvaluationResult
 from singa_cli.actions.generate import Generation
+from singa_cli.actions.model import Item, LoadedModel
 from singa_cli.actions.predict import Prediction
 from singa_cli.actions.train import TrainingResult
 from singa_cli.actions.workers import train_on_workers
 from singa_cli.job import plugins
 from singa_cli.job.loader import load_job, load_part
+from singa_cli.job.writer import one_line
+from singa_cli.store.claim import RUNS
+from singa_cli.store.given_data import store_data
+from singa_cli.training.events import Observer, unobserved
 from singa_cli.training.trained_net import TrainedNet
+from singa_cli.ui.notebook import NotebookDisplay, is_in_notebook
+from singa_cli.ui.notices import showing_logs
+from singa_cli.ui.training_display import TrainingDisplay
 
 __all__ = [
     "Activation", "Blank", "Clock", "Composite", "Constraint", "EvaluationResult", "Expression", "Generation",
-    "Graph", "Initializer", "Layer", "Loss", "Metric", "Model", "Objective", "Optimizer", "Outcomes", "Prediction",
-    "Regularizer", "RunError", "Schedule", "Scope", "SingaError", "TrainingResult", "Update", "UserError", "Value",
-    "elementwise", "evaluate", "generate", "initializer", "layer", "load_plugin", "maths", "predict", "train",
+    "Graph", "Initializer", "Item", "Layer", "LoadedModel", "Loss", "Metric", "Model", "Objective", "Optimizer",
+    "Outcomes", "Prediction", "Regularizer", "RunError", "Schedule", "Scope", "SingaError", "TrainingResult",
+    "Update", "UserError", "Value", "elementwise", "evaluate", "generate", "initializer", "layer", "load",
+    "load_plugin", "maths", "predict", "train",
 ]  # fmt: skip
 
 PathName = str | os.PathLike[str]
 
 
+@checked
 def train(
     job: PathName | Mapping[str, Any],
-    overrides: Sequence[str] = (),
+    overrides: str | Sequence[str] = (),
     *,
+    data: object = None,
     out: PathName | None = None,
     device: str | None = None,
     workers: int | None = None,
     restart: bool = False,
+    progress: bool | None = None,
 ) -> TrainingResult:
     """Trains a job, or continues its run, as `singa train` does. A job may also be a mapping of its keys.
 
+    `data` takes the place of `data.source`: a table, or arrays. A copy is saved in `out`, or else in runs/given-data.
+    `progress` is shown by default in a notebook.
     On Ctrl-C, SIGTERM, SIGHUP or SIGUSR1 the run is saved, and the signal then takes its usual course.
     """
-    loaded = load_job(job if isinstance(job, str | Mapping) else Path(job), _several(overrides), device)
-    result = train_on_workers(workers, loaded, None if out is None else Path(out), restart)
+    folder = None if out is None else Path(out)
+    with _source_of(data, folder or RUNS / "given-data") as source, _shown(progress) as observer:
+        loaded = load_job(job if isinstance(job, str | Mapping) else Path(job), [*_several(overrides), *source], device)
+        result = train_on_workers(workers, loaded, folder, restart, observer)
     if result.signal is not None:
         signal.raise_signal(result.signal)
     return result
 
 
+@checked
+def load(snapshot: PathName, *, device: str | None = None) -> LoadedModel:
+    """A model that stays compiled, with `predict`, `embed` and `generate`."""
+    return LoadedModel(Path(snapshot), device)
+
+
+@checked
 def evaluate(
     snapshot: PathName,
     data: PathName | None = None,
@@ -89,6 +114,7 @@ def evaluate(
     return evaluating.evaluate(Path(snapshot), source, split, device, None, single_view)
 
 
+@checked
 def predict(
     snapshot: PathName,
     inputs: PathName | Sequence[PathName] = (),
@@ -103,6 +129,7 @@ def predict(
     return [prediction for block in blocks for prediction in block]
 
 
+@checked
 def generate(
     snapshot: PathName,
     prompt: str = "",
@@ -123,6 +150,7 @@ def generate(
     )
 
 
+@checked
 def load_plugin(file: PathName) -> None:
     """Runs a Python file that declares parts, as `--plugin` does."""
     plugins.load_file(Path(file))
@@ -140,3 +168,31 @@ def initializer(type: str, **keys: Any) -> Initializer:
 
 def _several(given: PathName | Sequence[PathName]) -> list[str]:
     return [os.fspath(given)] if isinstance(given, str | os.PathLike) else [os.fspath(each) for each in given]
+
+
+@contextmanager
+def _source_of(data: object, folder: Path) -> Iterator[list[str]]:
+    """As an override. A copy that a mistake has left unused is removed."""
+    if data is None or isinstance(data, str | os.PathLike):
+        yield [] if data is None else [f"data.source={one_line(os.fspath(data))}"]
+        return
+    path, is_new = store_data(data, folder)
+    try:
+        yield [f"data.source={one_line(os.path.relpath(path))}"]
+    except UserError:
+        if is_new:
+            path.unlink(missing_ok=True)
+        raise
+
+
+@contextmanager
+def _shown(progress: bool | None) -> Iterator[Observer]:
+    if progress is not False and is_in_notebook():
+        with showing_logs():
+            yield (display := NotebookDisplay())
+        display.draw()
+    elif progress:
+        with showing_logs(), TrainingDisplay() as lines:
+            yield lines
+    else:
+        yield unobserved

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from pydantic import Field
 from singa.datasets.samples import has_large_offset
 from singa.datasets.tables.cells import Cells
 from singa.datasets.tables.columns import Column
+from singa.datasets.tables.frames import text_of
 from singa.datasets.tables.numbers import MULTIPLES
 from singa.datasets.tables.roles import category
 from singa.datasets.tables.text import folded, tidy
@@ -61,6 +63,10 @@ class _Measure(Spec):
         if np.isnan(values[:2]).all() and np.isnan(values).all() and (len(values) > 1 or not self.flag_missing):
             logger.warning("%s: column %s is empty, so the net goes without it.", cells.sheet.path, quoted(column.name))
         return self.stored(values)
+
+    def plain(self, value: object) -> list[float] | None:
+        """What a value in Python is stored as, if that needs no reading and no warning."""
+        return None
 
     def stored(self, values: Array) -> Array:
         raw, missing = self.raw(), np.isnan(values)
@@ -116,6 +122,13 @@ class Number(_Measure):
         values = self._in_own_unit(cells, column)
         self._warn_of_extremes(cells, column, values)
         return self._encoded(cells, column, values)
+
+    def plain(self, value: object) -> list[float] | None:
+        if self.flag_missing and (value is None or (isinstance(value, float) and value != value)):
+            return [self.fill - self.origin, 1]
+        if not isinstance(value, int | float) or isinstance(value, bool) or self.unit == "%" or not self.limits:
+            return None
+        return [value - self.origin, *[0] * self.flag_missing] if self.limits[0] <= value <= self.limits[1] else None
 
     def raw(self) -> RawColumn:
         return RawColumn(self.column, None, self.fill, self.limits, self.origin, (), self.flag_missing)
@@ -239,9 +252,16 @@ class Category(Spec):
             column=column.name, values=values, complete=is_complete, other_share=other_share, spellings=spellings
         )
 
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {value: place for place, value in enumerate(self.values)}
+
+    def plain(self, value: object) -> list[float] | None:
+        place = self._places.get(category(tidy(text_of(value))))
+        return None if place is None else [place]
+
     def encode(self, cells: Cells, column: Column) -> Array:
-        column = column.map(category)
-        places = {value: place for place, value in enumerate(self.values)}
+        column, places = column.map(category), self._places
         new = [text for text in column.texts if text and text not in places]
         is_new = column.rows_with(set(new).__contains__)
         if new and (self.complete or is_new.mean() > 2 * self.other_share + 0.25):
@@ -255,16 +275,14 @@ class Category(Spec):
 
     def raw(self) -> RawColumn:
         """ONNX cannot fold letter case without a locale, so the likely spellings are listed."""
-        places = {value: place for place, value in enumerate(self.values)}
-        known = [*self.values, *self.spellings, "NA", "N/A", "NaN", "null", "?"]
+        places, known = self._places, [*self.values, *self.spellings, "NA", "N/A", "NaN", "null", "?"]
         cases = {form for text in known for form in (text, text.lower(), text.upper(), text.title(), text.capitalize())}
         forms = cases | {f" {text}" for text in known} | {f"{text}.0" for text in self.values if text.isdecimal()}
         indices = {form: places.get(category(tidy(form)), -1) for form in sorted(forms)}
         return RawColumn(self.column, {form: place for form, place in indices.items() if place >= 0})
 
     def stored(self, cells: Array) -> Array:
-        places = {value: place for place, value in enumerate(self.values)}
-        return np.array([places.get(cell, -1) for cell in cells.ravel()], np.float32).reshape(*cells.shape, 1)
+        return np.array([self._places.get(cell, -1) for cell in cells.ravel()], np.float32).reshape(*cells.shape, 1)
 
     def example(self, random: np.random.Generator, shape: Shape) -> Array:
         return np.asarray(random.choice(np.array(self.values, object), shape))

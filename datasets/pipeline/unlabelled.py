@@ -46,8 +46,8 @@ def open_inputs(
             if source
             else [iter([_single_photos(files, request)])]
         )
-    streams += [iter([_typed_texts(texts, known)])] if texts else []
-    pieces = [(_piece(part, request, known) for part in stream if len(part)) for stream in streams]
+    streams += [iter([typed_texts(texts, known)])] if texts else []
+    pieces = [(piece_of(part, request, known) for part in stream if len(part)) for stream in streams]
     starts = [list(islice(own, 2)) for own in pieces]
     if not any(starts):
         raise UserError("The inputs hold no samples.")
@@ -58,7 +58,7 @@ def open_inputs(
     return iter([Piece(join([piece.split for piece in whole]), cells)])
 
 
-def _piece(examples: Examples, request: Request, known: Preprocessing) -> Piece:
+def piece_of(examples: Examples, request: Request, known: Preprocessing) -> Piece:
     columns = examples.cells.sheet.kept if examples.cells else ()
     if request.kept and not columns:
         raise UserError(f"--keep copies a table's columns, and {examples.where(0)} has none.")
@@ -67,7 +67,7 @@ def _piece(examples: Examples, request: Request, known: Preprocessing) -> Piece:
     return Piece(split, {name: column.cells() for name, column in zip(names, columns, strict=False)})
 
 
-def _typed_texts(texts: Sequence[str], known: Preprocessing) -> Examples:
+def typed_texts(texts: Sequence[str], known: Preprocessing) -> Examples:
     if known.tokens is None:
         raise UserError("This net reads no text. Leave out --text.")
     if len(known.inputs) > 1:

@@ -57,7 +57,7 @@ class Table(Source, type="table"):
         return is_tabular(rows) and len(rows) > 1 and max(map(len, rows)) > 1 and "\0" not in "".join(rows[0] + rows[1])
 
     def read(self, request: Request) -> Splits:
-        return self._splits(self._cells(request), request)
+        return self.splits_of(self._cells(request), request)
 
     def inputs_to_predict(self, request: Request) -> Iterator[Examples]:
         """What one piece shows of the way that numbers and dates are written holds for the next."""
@@ -67,10 +67,10 @@ class Table(Source, type="table"):
         shown: dict[str, Any] = {}
         for sheet in request.table(self.path).pieces():
             cells = replace(request, spec=request.spec.model_copy(update=shown)).cells(sheet)
-            yield from self._splits(cells, request).values()
+            yield from self.splits_of(cells, request).values()
             shown |= cells.notation().model_dump(exclude={"abbreviated"}, exclude_none=True)
 
-    def _splits(self, cells: Cells, request: Request) -> Splits:
+    def splits_of(self, cells: Cells, request: Request) -> Splits:
         if request.is_forecast:
             from singa.datasets.sources.series import windows_of
 
@@ -128,7 +128,7 @@ class Table(Source, type="table"):
         is_prose = any(mean_words(cells.sheet.column(name)) >= _PROSE_WORDS for name in texts)
         if texts and not spec.inputs and (not usable or (is_prose and len(usable) <= _FEW_COLUMNS)):
             request = Request(spec, net_reads_tokens=True)
-        return self.survey_of(self._splits(cells, request))
+        return self.survey_of(self.splits_of(cells, request))
 
     @cached_property
     def _read(self) -> Callable[[TableFile], Sheet]:

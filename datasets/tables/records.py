@@ -20,7 +20,7 @@ _BYTES_A_CELL = 100
 
 def cell_text(value: Any) -> str:
     if isinstance(value, float):
-        return repr(value).removesuffix(".0")
+        return repr(float(value)).removesuffix(".0")
     if isinstance(value, datetime.timedelta):
         return cell_text(value.total_seconds())
     return "" if value is None else str(value)

@@ -65,6 +65,22 @@ class Sampling:
         low, high = (mean * math.exp(min(reach / mean, 50)) if is_positive else mean + reach for reach in reaches)
         return low, high
 
+    def chance_of(self, differences: Array) -> float:
+        """How often their mean would be this far from 0 if each cluster's sign were a coin's toss."""
+        totals, random = np.bincount(self._clusters, differences), generator(0, "signs")
+        totals = totals[totals != 0]
+        count = max(200, min(10 * RESAMPLES, _MOST_DRAWS // max(1, len(totals))))
+        sums = (abs(totals @ (2.0 * random.integers(2, size=len(totals)) - 1)) for _ in range(count))
+        least = abs(totals.sum()) * (1 - 1e-9)
+        return (1 + sum(bool(one >= least) for one in sums)) / (1 + count)
+
+    def influences(self, figure: Callable[[Array], float], most: int) -> tuple["Sampling", Array]:
+        """Each cluster's part in a figure of weighted samples, by the jackknife over `most` groups of clusters."""
+        groups = generator(0, "groups").permutation(self.independent)[self._clusters] % most
+        count, whole = min(most, self.independent), figure(np.ones(len(groups)))
+        without = np.array([figure((groups != group).astype(float)) for group in range(count)])
+        return Sampling(np.arange(count)), whole + (count - 1) * (without.mean() - without)
+
     def percentiles(self, figure: Callable[[Array], float], cost: int) -> Interval:
         """`figure` takes a weight for each sample, and reads about `cost` numbers."""
         low, high = np.percentile(

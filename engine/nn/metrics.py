@@ -69,6 +69,10 @@ class Metric(Part, kind="metric"):
         """Around its figure on some samples, if it can tell."""
         return None
 
+    def weighted(self, findings: Findings, weights: Array) -> float | None:
+        """Its figure if each sample counted that many times, if it can tell."""
+        return None
+
 
 class Accuracy(Metric, type="accuracy"):
     """The share of samples whose highest output is the right class; with several labels, of right yes-or-no calls."""
@@ -83,6 +87,9 @@ class Accuracy(Metric, type="accuracy"):
 
     def of_findings(self, findings: Findings) -> float | None:
         return None if findings.mistakes is None else 1 - float(findings.mistakes.mean())
+
+    def weighted(self, findings: Findings, weights: Array) -> float | None:
+        return None if findings.mistakes is None else 1 - float(np.average(findings.mistakes, 0, weights))
 
     def interval(self, figure: float, findings: Findings, sampling: Sampling) -> Interval:
         return sampling.share(figure)
@@ -120,6 +127,10 @@ class _MeanOverClasses(Metric):
     def of_findings(self, findings: Findings) -> float:
         assert findings.class_counts is not None and findings.mistakes is not None
         return self.value(findings.class_counts(np.ones(len(findings.mistakes))), 0)
+
+    def weighted(self, findings: Findings, weights: Array) -> float:
+        assert findings.class_counts is not None
+        return self.value(findings.class_counts(weights), 0)
 
     def interval(self, figure: float, findings: Findings, sampling: Sampling) -> Interval:
         """Resampling sees no doubt in a perfect score, which a share's interval does."""
@@ -177,6 +188,8 @@ class _OfRankings(Metric):
         defined = [figure for figure in figures if figure is not None]
         return float(np.mean(defined)) if defined else None
 
+    weighted = of_findings
+
     def interval(self, figure: float, findings: Findings, sampling: Sampling) -> Interval:
         """A draw may lack the rare class, and a few cases may all be ranked first by luck."""
         rankings = findings.rankings.values()
@@ -209,6 +222,9 @@ class MeanAbsoluteError(Metric, type="mae"):
     def interval(self, figure: float, findings: Findings, sampling: Sampling) -> Interval:
         return sampling.mean(np.abs(findings.errors).mean(axis=1))
 
+    def weighted(self, findings: Findings, weights: Array) -> float:
+        return float(np.average(np.abs(findings.errors), 0, weights).mean())
+
 
 class RootMeanSquaredError(Metric, type="rmse"):
     """The root of the mean squared error, in the target's units. For a reconstruction, in those that the net sees."""
@@ -229,6 +245,9 @@ class RootMeanSquaredError(Metric, type="rmse"):
         low, high = sampling.mean(np.square(findings.errors).mean(axis=1))
         return low**0.5, high**0.5
 
+    def weighted(self, findings: Findings, weights: Array) -> float:
+        return float(np.average(np.square(findings.errors), 0, weights).mean() ** 0.5)
+
 
 class R2(Metric, type="r2"):
     """The share of the target's variance that the net explains, averaged over several values."""
@@ -242,6 +261,8 @@ class R2(Metric, type="r2"):
         variance = np.average((true - np.average(true, 0, weights)) ** 2, 0, weights)
         squares, varies = np.average(findings.errors**2, 0, weights), np.ptp(true, axis=0) * variance > 0
         return float(np.mean(1 - squares[varies] / variance[varies])) if varies.any() else None
+
+    weighted = of_findings
 
     def interval(self, figure: float, findings: Findings, sampling: Sampling) -> Interval:
         return sampling.percentiles(lambda weights: self.of_findings(findings, weights) or 0, findings.errors.size)

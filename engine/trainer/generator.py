@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import cast
 
 import numpy as np
 
@@ -48,25 +47,39 @@ class Sampler:
 
 
 class Generator:
-    """For one prompt. Once the context is full, it starts again from the later half of it."""
+    """For one prompt, and then for others. Once the context is full, it starts again from the later half of it."""
 
-    def __init__(self, setup: TrainingSetup, device: Device, prompt: Sequence[int], length: int) -> None:
+    def __init__(self, setup: TrainingSetup, device: Device, prompt: int, length: int, is_kept: bool = False) -> None:
+        """`prompt` counts tokens. One that `is_kept` takes any prompt in pieces, at some cost in speed."""
         assert setup.tokens is not None
-        self._setup, self._dtype, self._prompt, self._length = setup, device.activation_type, list(prompt), length
+        self._setup, self._dtype = setup, device.activation_type
         self._inputs: dict[Hashable, Value] = {}
         self.parameters: list[Parameter] = []
         self._logits, self._memory = Value((1, setup.head_sizes[0]), persistent=True), Memory(1)
-        context = self._trace(1, 1)[1]
-        if context and len(prompt) > context:
-            raise UserError(f"The prompt has {len(prompt):,} tokens, but the net sees at most {context:,}. Shorten it.")
-        needed = len(prompt) + length - 1
-        self._memory = Memory(min(needed, context or needed))
+        self._context = self._trace(1, 1)[1]
+        self._require_room(prompt)
+        needed = 1 << (prompt + length).bit_length() if is_kept else prompt + length - 1
+        self._memory = Memory(min(needed, self._context or needed))
         self._again = max(1, self._memory.capacity // 2)
-        counts = {len(prompt), self._again} if needed > self._memory.capacity else {len(prompt)}
-        graphs: dict[Hashable, Graph] = {count: self._trace(count, count)[0] for count in counts}
+        counts = {1 << power for power in range(self._memory.capacity.bit_length())} if is_kept else {prompt}
+        self._counts = counts | {self._again} if needed > self._memory.capacity else counts
+        graphs: dict[Hashable, Graph] = {count: self._trace(count, count)[0] for count in self._counts}
         self._memory.continues = True
         graphs[_NEXT] = self._trace(_NEXT, 1)[0]
         self._executable = Executable(Plan(device, graphs))
+
+    def _require_room(self, prompt: int) -> None:
+        if self._context and prompt > self._context:
+            raise UserError(
+                f"The prompt has {prompt:,} tokens, but the net sees at most {self._context:,}. Shorten it."
+            )
+
+    def suits(self, prompt: int, length: int) -> bool:
+        self._require_room(prompt)
+        needed, capacity = prompt + length - 1, self._memory.capacity
+        return min(self._counts) <= prompt and (
+            needed <= capacity or (capacity == self._context and self._again in self._counts)
+        )
 
     def _trace(self, key: Hashable, count: int) -> tuple[Graph, int | None]:
         graph, self._inputs[key] = Graph(label="data"), Value((1, count), persistent=True)
@@ -81,21 +94,34 @@ class Generator:
     def load(self, weights: Weights) -> None:
         self._executable.load_fixed(weights)
 
-    def tokens(self, sampler: Sampler, random: np.random.Generator, banned: Array) -> Iterator[int]:
+    def _feed(self, key: Hashable, tokens: list[int]) -> None:
+        self._executable.write(self._inputs[key], np.array([tokens]))
+        self._executable.replay(key)
+
+    def _start(self, tokens: list[int]) -> None:
+        count = max(count for count in self._counts if count <= len(tokens))
+        for cursor in self._memory.cursors:
+            self._executable.write(cursor, np.array([count], np.int32))
+        self._feed(count, tokens[:count])
+        for held in range(count, len(tokens)):
+            self._continue(held, tokens[held])
+
+    def _continue(self, held: int, token: int) -> None:
+        self._executable.write(self._memory.position, np.array([held]))
+        self._feed(_NEXT, [token])
+
+    def tokens(
+        self, prompt: Sequence[int], length: int, sampler: Sampler, random: np.random.Generator, banned: Array
+    ) -> Iterator[int]:
         """Those after the prompt. None of the `banned` is drawn."""
-        executable, memory, text = self._executable, self._memory, list(self._prompt)
-        held, key = 0, cast(Hashable, _NEXT)
-        for _ in range(self._length):
-            if 0 < held < memory.capacity:
-                executable.write(memory.position, np.array([held]))
-                key, given, held = _NEXT, text[-1:], held + 1
+        executable, text, held = self._executable, list(prompt), 0
+        for _ in range(length):
+            if 0 < held < self._memory.capacity:
+                self._continue(held, text[-1])
+                held += 1
             else:
-                given = text[-self._again :] if held else text
-                key = held = len(given)
-                for cursor in memory.cursors:
-                    executable.write(cursor, np.array([held], np.int32))
-            executable.write(self._inputs[key], np.array([given]))
-            executable.replay(key)
+                self._start(given := text[-self._again :] if held else text)
+                held = len(given)
             logits = executable.read(self._logits)[0]
             if not np.isfinite(logits).all():
                 raise RunError("The net's output is not finite, so it cannot write.")

@@ -16,7 +16,7 @@ from singa.engine.trainer.generator import Sampler
 from singa_cli.store.outputs import prepare_output
 from singa_cli.training.drawing import Drawer, write_png
 from singa_cli.training.trained_net import TrainedNet, require_weights
-from singa_cli.training.writing import Writer
+from singa_cli.training.writing import KeptGenerator, Writer
 
 MOST_TOKENS = 10**7
 
@@ -47,6 +47,7 @@ def generate(
     device: str | None = None,
     output: Path | None = None,
     show: Callable[[str], None] = lambda piece: None,
+    kept: KeptGenerator | None = None,
 ) -> Iterator[Generation]:
     """`show` gets each text in pieces as it is written, starting with any prompt that it continues."""
     if not (1 <= length <= MOST_TOKENS and count >= 1 and (seed or 0) >= 0):
@@ -58,7 +59,7 @@ def generate(
     if makes_pictures(trained):
         yield from _pictures(trained, prompt, count, seed, device, files)
         return
-    writer = Writer(trained, prompt, length, device, chat)
+    writer = Writer(trained, prompt, length, device, chat, kept)
     for place in range(count):
         file, start = files[place] if files else None, "" if writer.is_chat else prompt
         if file:

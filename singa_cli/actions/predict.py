@@ -27,6 +27,7 @@ from singa_cli.store.pretrained import onnx_file
 from singa_cli.training.ensemble import averaged_batches, open_nets
 
 if TYPE_CHECKING:
+    from singa.datasets.sources.photos.decoder import Photo
     from singa_cli.training.segmenting import Segmenter
 
 _ROWS_A_BATCH = 1024
@@ -120,7 +121,7 @@ class LoadedNets:
     """A SNAPSHOT's nets. Each is compiled when it is first used, and any thread may use it."""
 
     def __init__(self, snapshot: Path, device: str | None, first_input: str | None = None) -> None:
-        self.snapshot, self._device = snapshot, device
+        self.snapshot, self.device = snapshot, device
         self.nets = open_nets(snapshot, first_input, has_labels=False)
         self._predictors: dict[tuple[int, bool, int], Predictor] = {}
         self.lock = threading.RLock()
@@ -130,30 +131,27 @@ class LoadedNets:
     def _segmenter(self) -> "Segmenter":
         from singa_cli.training.segmenting import Segmenter
 
-        return Segmenter(self.nets, self._device)
+        return Segmenter(self.nets, self.device)
 
     def masks(self, inputs: Sequence[str], folder: Path | None = None) -> Iterator[Block]:
         from singa.datasets.sources.photos.pairs import pictures_to_segment
-        from singa_cli.store.mask_files import mask_files, write_mask
+        from singa_cli.store.mask_files import mask_files
 
         pictures = pictures_to_segment(inputs)
         files = mask_files(folder, pictures) if folder else {}
+        return (self.mask(path, path, files.get(path)) for path in tracked(pictures, "Predicting", len(pictures)))
 
-        def block(path: str) -> Block:
-            with self.lock:
-                classes, target = self._segmenter.classes(path), self._segmenter.target
-            mask, shares = (
-                target.legend.picture(classes),
-                np.bincount(classes.ravel(), minlength=len(target.outputs)) / classes.size,
-            )
-            if files:
-                write_mask(files[path], mask)
-            scores = dict(zip(target.outputs, shares.tolist(), strict=True))
-            return Block(
-                [path], whole=Prediction(scores=scores, input=path, mask=np.asarray(mask), file=files.get(path))
-            )
+    def mask(self, photo: "Photo", name: str, file: Path | None = None) -> Block:
+        from singa_cli.store.mask_files import write_mask
 
-        return map(block, tracked(pictures, "Predicting", len(pictures)))
+        with self.lock:
+            classes, target = self._segmenter.classes(photo, name), self._segmenter.target
+        mask = target.legend.picture(classes)
+        if file:
+            write_mask(file, mask)
+        shares = np.bincount(classes.ravel(), minlength=len(target.outputs)) / classes.size
+        scores = dict(zip(target.outputs, shares.tolist(), strict=True))
+        return Block([name], whole=Prediction(scores=scores, input=name, mask=np.asarray(mask), file=file))
 
     def check(self, top: int | None, embed: bool) -> None:
         data = self.nets[0].metadata.preprocessing
@@ -185,9 +183,9 @@ class LoadedNets:
         streams = [
             open_inputs(inputs, net.job.data, net.metadata.preprocessing, progress, texts, keep) for net in self.nets
         ]
-        return (block for pieces in zip(*streams, strict=True) for block in self._of_pieces(pieces, top, embed))
+        return (block for pieces in zip(*streams, strict=True) for block in self.of_pieces(pieces, top, embed))
 
-    def _of_pieces(self, pieces: Sequence[Piece], top: int | None, embed: bool) -> Iterator[Block]:
+    def of_pieces(self, pieces: Sequence[Piece], top: int | None, embed: bool) -> Iterator[Block]:
         """Each net has its own form of the same samples."""
         (split, kept), data, stop = pieces[0], self.nets[0].metadata.preprocessing, 0
         batches = averaged_batches(
@@ -219,12 +217,13 @@ class LoadedNets:
         with self.lock:
             # A batch that is at most twice too large is quicker than compiling again.
             key = next(
-                (key for key in self._predictors if key[:2] == (place, embed) and most <= key[2] <= 2 * most), None
+                (key for key in self._predictors if key[:2] == (place, embed) and most <= key[2] <= 2 * most - 1), None
             )
             if key is None:
                 wanted = embeddings if embed else next_token if data.targets[0].has_positions else logits
-                key = place, embed, most
-                self._predictors[key] = net.predictor(self._device, most, wanted=wanted, least_samples=least)
+                # Each size holds the weights again, so after the first they are powers of two.
+                key = place, embed, most if len(self._predictors) < len(self.nets) else 1 << (most - 1).bit_length()
+                self._predictors[key] = net.predictor(self.device, key[2], wanted=wanted, least_samples=least)
             predictor = self._predictors[key]
         for batch in split.batches(predictor.batch_size):
             with self.lock:

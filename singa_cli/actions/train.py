@@ -27,6 +27,7 @@ from singa_cli.training.events import Observer, Started, both, unobserved
 from singa_cli.training.figures import Figures, figures_of, stored_figures
 from singa_cli.training.findings import judged_targets
 from singa_cli.training.first_weights import starting_weights
+from singa_cli.training.job_data import KeptData
 from singa_cli.training.loop import TrainingLoop
 from singa_cli.training.open_run import OpenRun, open_run
 from singa_cli.training.resume import continued_metadata, is_finished, new_metadata
@@ -75,16 +76,21 @@ def train(
     observer: Observer = unobserved,
     progress: Progress | None = None,
     workers: Workers = ALONE,
+    kept: KeptData | None = None,
+    is_trial: bool = False,
 ) -> TrainingResult:
-    """Every worker calls this, and gets the result. Only their leader touches the run folder."""
+    """Every worker calls this, and gets the result. Only their leader touches the run folder.
+
+    A trial does not meet the test split, and gets no report.
+    """
     started = time.perf_counter()
     with loaded.locating(), ExitStack() as held:
-        run = open_run(loaded, out, restart, progress, workers, held)
+        run = open_run(loaded, out, restart, progress, workers, held, kept)
         if run.saved is not None and is_finished(run.compiled.job, run.saved, run.compiled.clock.total_steps):
             ending = _Ending(run.saved, "already_finished")
         else:
             ending = _train(run, loaded, restart, observer, started)
-        return workers.lead(lambda: _conclude(run, ending))
+        return workers.lead(lambda: _conclude(run, ending, not is_trial and ending.signal is None))
 
 
 @dataclass(frozen=True)
@@ -145,13 +151,13 @@ def _started(run: OpenRun, metadata: RunMetadata) -> Started:
     return Started(run.folder.path, device.name, device.precision, count, samples, metadata.step, compiled.clock)
 
 
-def _conclude(run: OpenRun, ending: _Ending) -> TrainingResult:
+def _conclude(run: OpenRun, ending: _Ending, is_final: bool) -> TrainingResult:
     """Writes the report if it is due. The result is read from the folder, so it is what `singa eval` will find."""
     folder, metadata = run.folder, ending.metadata
     folder.require_held()
     trained = TrainedNet.open(folder.path) if folder.snapshots() else None
-    test = _test_figures(run, trained, ending) if trained and ending.signal is None else None
-    if trained and run.compiled.job.log.report and ending.signal is None and not folder.report.exists():
+    test = _test_figures(run, trained, ending) if trained and is_final else None
+    if trained and run.compiled.job.log.report and is_final and not folder.report.exists():
         _report(run, trained, ending, test)
     chosen = trained.metadata if trained else metadata
     latest = chosen.state.latest

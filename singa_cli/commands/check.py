@@ -1,28 +1,32 @@
 """`singa check`."""
 
+import math
 from typing import TYPE_CHECKING
 
 import click
 
-from singa.engine.text import format_bytes, format_count
+from singa.engine.text import format_bytes, format_count, number_text
 from singa_cli.commands import _startup
 from singa_cli.commands._options import device_option, json_option, plugin_option
 from singa_cli.ui import terminal
 
 if TYPE_CHECKING:
     from singa_cli.actions.check import Summary
+    from singa_cli.actions.find_rate import RateTrial
+    from singa_cli.job.loader import LoadedJob
 
 
 @click.command()
 @click.argument("job")
 @click.argument("overrides", metavar="[KEY=VALUE]...", nargs=-1)
+@click.option("--find-rate", is_flag=True, help="Suggest a learning rate, from a short trial that writes no run.")
 @device_option
 @plugin_option
 @json_option
-def command(job: str, overrides: tuple[str, ...], device: str | None, as_json: bool) -> None:
+def command(job: str, overrides: tuple[str, ...], find_rate: bool, device: str | None, as_json: bool) -> None:
     """Find a job's mistakes, and show its layers and memory.
 
-    Nothing is trained, and no built-in set is downloaded. An .onnx file in place of JOB shows its nodes.
+    Only --find-rate trains, or downloads a built-in set. An .onnx file in place of JOB shows its nodes.
     """
     with _startup.importing():
         from dataclasses import asdict
@@ -31,11 +35,35 @@ def command(job: str, overrides: tuple[str, ...], device: str | None, as_json: b
         from singa_cli.actions.check import check, check_onnx
         from singa_cli.job.loader import load_job
 
-    summary = check_onnx(job, overrides, device) if is_onnx(job) else check(load_job(job, overrides, device))
+    if find_rate and is_onnx(job):
+        raise click.UsageError("--find-rate needs a job. Name the file in its net.model.")
+    summary = check_onnx(job, overrides, device) if is_onnx(job) else check(loaded := load_job(job, overrides, device))
+    trial = _tried(loaded) if find_rate else None
     if as_json:
-        terminal.print_json(asdict(summary))
+        terminal.print_json(asdict(summary) | (asdict(trial) if trial else {}))
+    elif trial:
+        _print_trial(trial, loaded.job.updater.learning_rate)
     else:
         _print(summary)
+
+
+def _tried(loaded: "LoadedJob") -> "RateTrial":
+    from singa_cli.actions.find_rate import find_rate
+    from singa_cli.ui.download_display import download_progress
+
+    with download_progress() as progress:
+        return find_rate(loaded, progress)
+
+
+def _print_trial(trial: "RateTrial", own_rate: float) -> None:
+    from singa_cli.ui.plots import print_plot
+
+    ceiling = 1.5 * trial.losses[0]
+    curve = [(math.log10(rate), min(loss, ceiling)) for rate, loss in zip(trial.rates, trial.losses, strict=True)]
+    chosen = min(curve, key=lambda point: abs(point[0] - math.log10(trial.learning_rate)))
+    terminal.print_text("loss by learning rate")
+    print_plot({".": curve, "#": [chosen]}, lambda power: f"{10**power:.1e}", lambda loss: number_text(loss, 3))
+    terminal.print_text(f"Try updater.learning_rate={trial.learning_rate:g}, marked #. The job has {own_rate:g}.")
 
 
 def _print(summary: "Summary") -> None:

@@ -65,18 +65,9 @@ def command(
 
 
 def _print(result: "TrainingResult") -> None:
-    from singa_cli.ui.figures import figure_rows, format_metrics, samples_text
+    from singa_cli.commands._results import print_figures
 
-    if result.test_metrics:
-        rows = figure_rows("test", result.test_metrics, result.test_intervals or {}, result.baseline or {})
-        terminal.print_table(None, rows, right=[1])
-        terminal.print_text(
-            f"on {samples_text('test', result.test_samples or 0, result.test_independent_samples or 0)}"
-        )
-    if result.metrics and (result.split != "test" or not result.test_metrics):
-        roles = {"validation": "chose the snapshot", "train": "trained the net"}
-        caveat = f"  (these samples {roles[result.split]}, so they flatter it)" if result.split in roles else ""
-        terminal.print_text(f"{result.split}  {format_metrics(result.metrics)}{caveat}")
+    print_figures(result)
     speed = f" at {result.samples_per_second:,.0f} samples/s" if result.step else ""
     steps, seconds = counted(result.step, "step"), format_duration(result.seconds)
     terminal.print_text(f"{steps} in {seconds}{speed} on {result.device}")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,7 +18,7 @@ from singa_cli.job.overrides import read_override
 from singa_cli.job.reader import Budget, read_python, read_yaml
 from singa_cli.job.scalars import absolute
 from singa_cli.job.spec import Job
-from singa_cli.job.writer import job_to_yaml
+from singa_cli.job.writer import job_to_yaml, one_line
 
 __all__ = ["LoadedJob", "job_to_yaml", "load_job", "load_part", "shipped_jobs"]
 
@@ -44,6 +44,17 @@ class LoadedJob:
             if located is error:
                 raise
             raise located from error
+
+    def with_settings(self, settings: Mapping[str, Any]) -> "LoadedJob":
+        """Each is a dotted key with a plain value. Paths start where those of the `sweep` block do."""
+        tree, folder = self.written, find(self.written, ("sweep", "space")).origin.folder
+        assert isinstance(tree, Entries)
+        with gathering() as mistakes:
+            reader = _Reader(mistakes)
+            for key, value in settings.items():
+                tree = reader.override(tree, f"{key}={one_line(value)}", folder)
+            job = convert(tree, Job, mistakes)
+        return replace(self, job=job, written=tree)
 
     def is_typed_absolute(self, key: Sequence[str]) -> bool:
         """Whether the user wrote an absolute path there. A run folder's job has them from singa."""
@@ -118,8 +129,8 @@ class _Reader:
         text = syntax.decode(files.read_bytes(file, origin), origin)
         return self._extended(read_yaml(text, origin, self._budget, self._mistakes), origin, (*chain, file))
 
-    def override(self, tree: Entries, argument: str) -> Entries:
-        change = read_override(argument, self._budget, self._mistakes)
+    def override(self, tree: Entries, argument: str, folder: Path | None = None) -> Entries:
+        change = read_override(argument, self._budget, self._mistakes, folder)
         return tree if change is None else merge(tree, change, Job, self._mistakes)
 
     def _extended(self, root: Node | None, origin: Origin, chain: tuple[Path, ...]) -> Entries:

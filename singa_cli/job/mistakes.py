@@ -14,7 +14,7 @@ class Mistake(UserError):
 
     def __init__(self, place: Place, key: KeyPath, message: str) -> None:
         super().__init__(": ".join(filter(None, [str(place), dotted(key), message])), key)
-        self.place = place
+        self.place, self.message = place, message
 
 
 class _TooManyError(Exception):

@@ -12,9 +12,9 @@ _BRACKETED_PLACE = re.compile(r"\[(-?[0-9]+)\]")
 _YAML_OPENERS = ("[", "{", '"', "'")
 
 
-def read_override(argument: str, budget: Budget, mistakes: Mistakes) -> Entries | None:
+def read_override(argument: str, budget: Budget, mistakes: Mistakes, folder: Path | None = None) -> Entries | None:
     """The argument as a small job of its own, or None after noting what is wrong with it."""
-    place = Place(Origin(f"argument '{shortened(argument)}'", Path.cwd(), is_argument=True))
+    place = Place(Origin(f"argument '{shortened(argument)}'", folder or Path.cwd(), is_argument=True))
     key, equals, text = (piece.strip() for piece in argument.partition("="))
     steps = _BRACKETED_PLACE.sub(r".\1", key).split(".")
     if not equals or not all(steps):

@@ -20,6 +20,7 @@ from singa.engine.trainer.objectives import Objective
 from singa.engine.trainer.spec import EvaluationSpec, TrainSpec
 from singa.engine.updater.base import Optimizer
 from singa.engine.updater.optimizers import Sgd
+from singa_cli.job.sweep import SweepSpec
 
 
 def _check_device(name: str) -> str:
@@ -82,3 +83,5 @@ class Job(Spec):
     """How several workers share the work. It is idle with one."""
     gpu: GpuSpec = GpuSpec()
     """Switches for the optimisations of `cuda` and `opencl`. Each is on unless `plain` is."""
+    sweep: SweepSpec | None = None
+    """What `singa sweep` tries. Other commands pass over it."""

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 
 from singa.datasets.pipeline.dataset import Dataset
-from singa.engine.files import replacing
+from singa.engine.files import replacing as replacing
 from singa.engine.text import format_duration
 from singa.engine.trainer.evaluation import Evaluation
 from singa_cli.job.loader import job_to_yaml
 from singa_cli.report import classes, columns, curves, pictures, ranking, samples, values, writing
-from singa_cli.report.markup import Html, metric_name, section, tag
-from singa_cli.report.style import STYLE
+from singa_cli.report.markup import Html, section, tag
+from singa_cli.report.markup import metric_name as metric_name
+from singa_cli.report.page import figure_tiles, tiles_of, write_page
 from singa_cli.store.folder import RunFolder
 from singa_cli.store.log import read_log
 from singa_cli.store.metadata import RunMetadata
@@ -18,9 +19,10 @@ from singa_cli.training.figures import Figures
 from singa_cli.training.findings import JudgedTarget, judged_targets
 from singa_cli.training.importance import quick_importances
 from singa_cli.training.trained_net import TrainedNet
-from singa_cli.ui.figures import baseline_text, figure_text, interval_text, samples_text
-
-_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+from singa_cli.ui.figures import baseline_text as baseline_text
+from singa_cli.ui.figures import figure_text as figure_text
+from singa_cli.ui.figures import interval_text as interval_text
+from singa_cli.ui.figures import samples_text
 
 
 def write_report(
@@ -40,12 +42,6 @@ def write_report(
     evaluation = evaluation or trained.evaluate(split)[0]
     judged = judged_targets(data, evaluation, split)
     name = folder.path.resolve().name
-    head = [
-        Html('<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'),
-        Html(f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'),
-        tag("title", f"{name} · singa"),
-        tag("style", Html(STYLE)),
-    ]
     page = [
         _heading(name, trained, run, split.name, len(split), test),
         _tiles(evaluation, split.name, run, trained.setup.samples_per_step, test),
@@ -55,9 +51,7 @@ def write_report(
         section("Job", "With every default filled in.", tag("pre", job_to_yaml(trained.job), class_="card")),
         tag("footer", " · ".join(f"{key} {fact}" for key, fact in run.environment.items())),
     ]
-    document = tag("html", tag("head", *head), tag("body", tag("main", *page)), lang="en")
-    with replacing(folder.report, like=folder.last) as file:
-        file.write(f"<!doctype html>\n{document}\n".encode())
+    write_page(folder.report, name, page, like=folder.last)
 
 
 def _details(
@@ -104,19 +98,9 @@ def _heading(
 def _tiles(
     evaluation: Evaluation, split_name: str, run: RunMetadata, samples_per_step: int, test: Figures | None
 ) -> Html:
-    metrics, tiles = test.metrics if test else evaluation.metrics, list[tuple[str, ...]]()
-    for label in sorted(metrics, key=lambda label: label == "loss"):
-        notes = [f"95%: {interval_text(label, test.intervals[label])}"] if test and label in test.intervals else []
-        notes += [baseline_text(label, test.baseline)] if test and label in test.baseline else []
-        tiles.append(
-            (figure_text(label, metrics[label]), f"{'test' if test else split_name} {metric_name(label)}", *notes)
-        )
+    tiles = figure_tiles(evaluation.metrics, split_name, test)
     tiles.append((format_duration(run.state.seconds), f"for {run.step:,} steps"))
     if run.state.training_seconds:
         speed = run.step * samples_per_step / run.state.training_seconds
         tiles.append((f"{speed:,.0f}", f"samples/s on {run.environment['device']}"))
-    cards = (
-        tag("div", tag("strong", figure), caption, *(tag("small", note) for note in notes), class_="card")
-        for figure, caption, *notes in tiles
-    )
-    return tag("div", *cards, class_="tiles")
+    return tiles_of(tiles)

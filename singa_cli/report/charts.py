@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from singa.engine.arrays import Array
+from singa.engine.nn.metrics import is_share
 from singa.engine.text import number_text
 from singa_cli.report.markup import Html, tag
 
@@ -35,6 +36,10 @@ class Axis:
         step = next(factor * power for factor in _ROUND_STEPS if factor * power >= rough * 0.999)
         first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
         return cls(first * step, max(last, first + 1) * step, step, text)
+
+    @classmethod
+    def of_figures(cls, label: str, figures: Array) -> Self:
+        return cls.around(figures, lambda share: f"{100 * share:.5g}%") if is_share(label) else cls.around(figures)
 
     def ticks(self) -> list[float]:
         counts = range(math.ceil(self.low / self.step - 1e-6), math.floor(self.high / self.step + 1e-6) + 1)

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from singa.engine.arrays import Array
-from singa.engine.nn.metrics import is_share
 from singa_cli.report.charts import Axis, Chart
 from singa_cli.report.markup import Html, card, metric_name, section, tag
 
@@ -33,7 +32,7 @@ def section_of(log: Sequence[dict[str, Any]], snapshot_step: int) -> Html:
     across = replace(across, high=last or across.high)
     chosen = next((entry["epoch"] for entry in placed if entry.get("step") == snapshot_step), last)
     cards = [
-        _card(label, {split: _thinned(np.array(pairs)) for split, pairs in splits.items()}, across, chosen)
+        _card(label, {split: thinned(np.array(pairs)) for split, pairs in splits.items()}, across, chosen)
         for label, splits in sorted(points.items(), key=lambda item: item[0] == "learning_rate")
     ]
     note = "Training figures are means over the batches since the point before, with augmentation and dropout on."
@@ -45,7 +44,7 @@ def _is_number(figure: object) -> bool:
     return isinstance(figure, int | float) and math.isfinite(figure)
 
 
-def _thinned(pairs: Array) -> Array:
+def thinned(pairs: Array) -> Array:
     """Means of neighbouring points, which keep the file small however long the run."""
     if len(pairs) <= MOST_POINTS:
         return pairs
@@ -54,7 +53,7 @@ def _thinned(pairs: Array) -> Array:
 
 def _card(label: str, series: dict[str, Array], across: Axis, chosen_epoch: float) -> Html:
     figures = np.concatenate([pairs[:, 1] for pairs in series.values()])
-    up = Axis.around(figures, lambda share: f"{100 * share:.5g}%") if is_share(label) else Axis.around(figures)
+    up = Axis.of_figures(label, figures)
     chart = Chart(across, up, _HEIGHT)
     marks = [chart.line([chosen_epoch] * 2, [up.low, up.high], "guide")] if 0 < chosen_epoch < across.high else []
     keys = []

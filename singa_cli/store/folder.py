@@ -17,6 +17,7 @@ from singa_cli.job.loader import job_to_yaml, load_job
 from singa_cli.job.spec import Job
 from singa_cli.store.folds import FoldsFolder
 from singa_cli.store.metadata import RunMetadata
+from singa_cli.store.sweeps import SweepFolder
 
 logger = logging.getLogger(__name__)
 
@@ -217,7 +218,10 @@ def open_snapshot(path: Path) -> tuple[Path, Snapshot]:
     """A file as it is; of a run folder its best snapshot, else its last, passing over any that is damaged."""
     if not path.exists():
         raise UserError(f"There is no file or run folder {path}.")
-    folder = RunFolder(path)
+    sweep = SweepFolder(path)
+    if sweep.facts and not sweep.winners:
+        raise UserError(f"The sweep in {path} has no winner yet. The same `singa sweep` command continues it.")
+    folder = RunFolder(sweep.run(sweep.winners[-1]) if sweep.facts else path)
     files = [file for file in (folder.best, folder.last, folder.previous) if file.exists()] if path.is_dir() else [path]
     if not files and FoldsFolder(path).count:
         raise UserError(

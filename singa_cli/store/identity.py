@@ -14,10 +14,10 @@ from singa_cli.store.locations import LOCATIONS, is_lost
 
 
 def _identity(job: Job) -> dict[str, Any]:
-    """The job without its device, run length, logging and snapshot settings."""
+    """The job without its device, run length, logging, snapshot settings and sweep."""
     plain: dict[str, Any] = describe(job)
-    for key in ("device", "gpu", "train", "log", "snapshot"):
-        del plain[key]
+    for key in ("device", "gpu", "train", "log", "snapshot", "sweep"):
+        plain.pop(key, None)
     plain["evaluation"].pop("every_epochs", None)
     return plain
 

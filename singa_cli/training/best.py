@@ -7,7 +7,7 @@ from singa.engine.trainer.step import TrainingSetup
 from singa.engine.updater.schedules import Clock
 from singa_cli.job.spec import Job
 from singa_cli.store.metadata import Result, RunMetadata, RunState
-from singa_cli.training.heads import directions
+from singa_cli.training.heads import deciding_label, directions
 
 
 def judge(job: Job, setup: TrainingSetup, state: RunState, result: Result, clock: Clock) -> bool:
@@ -15,8 +15,7 @@ def judge(job: Job, setup: TrainingSetup, state: RunState, result: Result, clock
     state.latest = result
     if result.split != "validation":
         return False
-    signs = directions(setup.heads)
-    label = job.snapshot.best_metric or next(iter(signs))
+    signs, label = directions(setup.heads), deciding_label(job, setup.heads)
     label = label if label in result.metrics else "loss"  # No validation sample has that target.
 
     def gain(over: Result | None) -> float:

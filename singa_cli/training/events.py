@@ -27,6 +27,8 @@ class Progressed:
     """Over the epoch so far."""
     learning_rate: float
     samples_per_second: float
+    training_seconds: float
+    """Of the whole run, without start-up and evaluation."""
     seconds_left: float
     waiting_share: float
     """How much of the training time the device has waited for data."""

@@ -53,9 +53,9 @@ def figures_of(
     )
 
 
-def stored_figures(folder: RunFolder, step: int) -> Figures | None:
+def stored_figures(folder: RunFolder, step: int | None = None) -> Figures | None:
     """The test split's, if they are of that step's snapshot."""
     with suppress(OSError, ValueError):
-        if (stored := Figures.model_validate_json(folder.test.read_bytes())).step == step:
+        if (stored := Figures.model_validate_json(folder.test.read_bytes())).step == step or step is None:
             return stored
     return None

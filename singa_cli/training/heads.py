@@ -48,3 +48,8 @@ def directions(heads: Sequence[Head]) -> dict[str, int]:
         figures |= {head.prefix + metric.label: 1 if metric.higher_is_better else -1 for metric in head.metrics}
         figures[head.prefix + LOSS] = -1
     return figures
+
+
+def deciding_label(job: Job, heads: Sequence[Head]) -> str:
+    """The figure by which snapshots, trials and runs are ranked."""
+    return job.snapshot.best_metric or next(iter(directions(heads)))

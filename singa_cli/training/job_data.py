@@ -2,8 +2,9 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -31,8 +32,30 @@ logger = logging.getLogger(__name__)
 TRIED_SAMPLES, TRIED_AT_ONCE = 128, 16
 
 
+class KeptData:
+    """The data that was read last, for jobs that differ only in how they learn from it."""
+
+    def __init__(self) -> None:
+        self._key: object = None
+        self._dataset: Dataset | None = None
+
+    def get(self, job: Job, known: Preprocessing | None, read: Callable[[], Dataset]) -> Dataset:
+        net, spec = job.net, data_spec(job).model_copy(update={"batch_size": None})
+        key = spec, net.weights, net.pretrained, net.reads_tokens
+        if self._dataset is None or key != self._key:
+            if known:
+                return read()
+            self._dataset = None  # So that only one copy is in memory.
+            self._key, self._dataset = key, read()
+        return replace(self._dataset, preprocessing=known) if known else self._dataset
+
+
 def open_job_data(
-    job: Job, known: Preprocessing | None, progress: Progress | None, device: Device | None = None
+    job: Job,
+    known: Preprocessing | None,
+    progress: Progress | None,
+    device: Device | None = None,
+    kept: KeptData | None = None,
 ) -> Dataset:
     """Bare weights are tried on `device`, if there is one."""
     weights = GivenWeights(job.net.weights) if job.net.weights and not known else None
@@ -41,7 +64,8 @@ def open_job_data(
     if model and not (earlier and earlier.inputs):
         earlier = model.inheritance(job.data)
     reads_tokens = model.reads_tokens if model else job.net.reads_tokens
-    dataset = open_dataset(data_spec(job), known, progress, earlier, reads_tokens)
+    read = partial(open_dataset, data_spec(job), known, progress, earlier, reads_tokens)
+    dataset = kept.get(job, known, read) if kept else read()
     require_validation(job, has_validation=dataset.validation is not None)
     if known:
         return dataset

@@ -50,6 +50,7 @@ class Journal:
             self._epoch.values(step.setup.heads),
             step.updater.rate(stop - 1),
             samples_per_second=done * step.setup.samples_per_step / self._seconds,
+            training_seconds=self._earlier_seconds + self._seconds,
             seconds_left=(time.perf_counter() - self._started) / done * (clock.total_steps - stop),
             waiting_share=self._waited / self._seconds,
             ends_epoch=ends_epoch,

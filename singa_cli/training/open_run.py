@@ -18,7 +18,7 @@ from singa_cli.store.folder import RunFolder
 from singa_cli.store.locations import is_lost, paths_in, with_paths
 from singa_cli.store.metadata import RunMetadata
 from singa_cli.training.compiled_job import CompiledJob, check_before_download, compile_job, device_for
-from singa_cli.training.job_data import open_job_data
+from singa_cli.training.job_data import KeptData, open_job_data
 from singa_cli.training.resume import require_same_data
 
 
@@ -40,7 +40,13 @@ class OpenRun:
 
 
 def open_run(
-    loaded: LoadedJob, out: Path | None, restart: bool, progress: Progress | None, workers: Workers, held: ExitStack
+    loaded: LoadedJob,
+    out: Path | None,
+    restart: bool,
+    progress: Progress | None,
+    workers: Workers,
+    held: ExitStack,
+    kept: KeptData | None = None,
 ) -> OpenRun:
     """Every worker calls this. `held` takes the folder's lock."""
     job = _followed(loaded)
@@ -48,7 +54,7 @@ def open_run(
     folder = workers.lead(lambda: claim_folder(loaded, job, out, restart, held))
     saved, tensors = _saved_run(folder, restart, workers)
     device = device_for(job, workers, any_precision=saved is not None)
-    dataset = _open_data(job, saved, folder, device, progress, workers)
+    dataset = _open_data(job, saved, folder, device, progress, workers, kept)
     settled = job
     if saved and not saved.state.warms_average and job.updater.ema and job.updater.ema_warmup is None:
         settled = job.model_copy(update={"updater": job.updater.model_copy(update={"ema_warmup": False})})
@@ -83,10 +89,11 @@ def _open_data(
     device: Device,
     progress: Progress | None,
     workers: Workers,
+    kept: KeptData | None,
 ) -> Dataset:
     with workers.first_on_each_machine():
         try:
-            dataset = open_job_data(job, metadata.preprocessing if metadata else None, progress, device)
+            dataset = open_job_data(job, metadata.preprocessing if metadata else None, progress, device, kept)
         except UserError as error:
             if metadata is None or error.key[:1] != ("data",):
                 raise

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 from PIL import Image
 
-from singa.datasets.sources.photos.decoder import BadPhoto, pixels, upright_size
+from singa.datasets.sources.photos.decoder import BadPhoto, Photo, pixels, upright_size
 from singa.datasets.targets import Masks
 from singa.engine.arrays import Array
 from singa.engine.errors import RunError, UserError
@@ -25,9 +25,10 @@ class Segmenter:
         self.target, self._picture, self._nets = data.targets[0], data.inputs[0], nets
         self._predictors = [_uncropped(net).predictor(device, _TILES_A_BATCH) for net in nets]
 
-    def classes(self, path: str) -> Array:
+    def classes(self, photo: Photo, path: str) -> Array:
+        """`path` names it."""
         try:
-            size, rule = upright_size(path), self._picture.photo_rule(path)
+            size, rule = upright_size(photo), self._picture.photo_rule(path)
             # The scale is training's: of its pictures of this size, or of the nearest that it had.
             scales = np.array(rule.size) / np.clip(size, self.target.least, self.target.most)
             scales = {"stretch": scales, "crop": scales.max(), "pad": scales.min()}[rule.fit]
@@ -35,7 +36,7 @@ class Segmenter:
             if 4 * width * height * (len(self.target.outputs) + 2) > available_host_bytes():
                 raise BadPhoto("its scores do not fit in memory; cut it into parts")
             whole = rule.model_copy(update={"width": width, "height": height, "fit": "stretch", "publisher": None})
-            scores = self._scores(pixels(path, whole))
+            scores = self._scores(pixels(photo, whole))
         except BadPhoto as error:
             raise UserError(f"{path}: {error}.") from error
         if not np.isfinite(scores).all():

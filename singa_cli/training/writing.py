@@ -13,9 +13,22 @@ _CONTEXT_TOKENS = 4
 """Decoded again with each new one, as a token's spacing can depend on those before it."""
 
 
+class KeptGenerator:
+    """Serves prompt after prompt, and is compiled anew only for a longer text than any before."""
+
+    def __init__(self) -> None:
+        self.generator: Generator | None = None
+
+
 class Writer:
     def __init__(
-        self, trained: TrainedNet, prompt: str, length: int, device: str | None, chat: bool | None = None
+        self,
+        trained: TrainedNet,
+        prompt: str,
+        length: int,
+        device: str | None,
+        chat: bool | None = None,
+        kept: KeptGenerator | None = None,
     ) -> None:
         """By default only a published model that has not been tuned here is asked through its chat template."""
         data = trained.metadata.preprocessing
@@ -27,9 +40,14 @@ class Writer:
             raise UserError(f"{trained.path} has no chat template. Leave out --chat.")
         self.is_chat = question is not None
         self._prompt = _tokens_of(vocabulary, question or prompt, is_whole=not question)
-        self._generator = Generator(trained.setup, trained.device(device), self._prompt, length)
-        require_weights(trained.path, trained.weights, self._generator.parameters)
-        self._generator.load(trained.weights)
+        generator = kept.generator if kept else None
+        if generator is None or not generator.suits(len(self._prompt), length):
+            generator = Generator(trained.setup, trained.device(device), len(self._prompt), length, kept is not None)
+            require_weights(trained.path, trained.weights, generator.parameters)
+            generator.load(trained.weights)
+        self._generator, self._length = generator, length
+        if kept:
+            kept.generator = generator
 
     def write(self, sampler: Sampler, random: np.random.Generator) -> Iterator[tuple[int, str]]:
         """Each token, with the text that it completes. A character of several tokens comes with its last."""
@@ -39,7 +57,7 @@ class Writer:
         def fresh() -> str:
             return vocabulary.decode(told + held)[len(vocabulary.decode(told)) :]
 
-        for token in self._generator.tokens(sampler, random, banned):
+        for token in self._generator.tokens(self._prompt, self._length, sampler, random, banned):
             if unsent is not None:
                 yield unsent, ""
             if token in vocabulary.stops:

@@ -72,7 +72,7 @@ def test_training_on_a_terminal_draws_a_bar(monkeypatch):
     monkeypatch.setattr(training_display, "SECONDS_BETWEEN_FRAMES", 0)
     with training_display.TrainingDisplay() as show:
         show(Started(Path("run"), "cpu", "float32", 10, 80, 0, Clock(10, 40)))
-        show(Progressed(15, {"loss": 0.5}, 0.1, 1200, 65, 0, ends_epoch=False))
+        show(Progressed(15, {"loss": 0.5}, 0.1, 1200, 1, 65, 0, ends_epoch=False))
     assert all(words in screen.getvalue() for words in ("epoch 2/4", "━", "38%  1m 05s left", "1,200 samples/s"))
 
 

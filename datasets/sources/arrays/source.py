@@ -1,6 +1,6 @@
 """Samples and targets from the arrays of an `.npz`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +31,16 @@ SPLIT_WORDS: dict[SplitName, tuple[str, ...]] = {
 _OTHER_NAMES = {"x": ("images", "features", "inputs", "data"), "y": ("labels", "label", "targets", "target")}
 
 
+class Held:
+    """Arrays in memory, in the place of an archive."""
+
+    def __init__(self, arrays: Mapping[str, Array]) -> None:
+        self.names, self.read = list(arrays), arrays.__getitem__
+
+    def checksum(self, name: str) -> str:
+        return ""
+
+
 class Arrays(Source, type="arrays"):
     """NumPy's archive, with the arrays `x` and `y`, or those that the job names."""
 
@@ -45,15 +55,18 @@ class Arrays(Source, type="arrays"):
 
     def read(self, request: Request) -> Splits:
         with open_archive(self.path) as archive:
-            reader = _Reader(self.path, archive, request)
-            found = {split: reader.examples(split, names) for split, names in reader.splits().items()}
+            return self.splits_of(archive, request)
+
+    def splits_of(self, archive: Archive | Held, request: Request) -> Splits:
+        reader = _Reader(self.path, archive, request)
+        found = {split: reader.examples(split, names) for split, names in reader.splits().items()}
         return {split: examples for split, examples in found.items() if examples}
 
 
 class _Reader:
     """The other splits are read in the way that the first one was."""
 
-    def __init__(self, path: Path, archive: Archive, request: Request) -> None:
+    def __init__(self, path: Path, archive: Archive | Held, request: Request) -> None:
         self._path, self._archive, self._request, spec = path, archive, request, request.spec
         self._roles: dict[str, str | None] = {**spec.inputs} if spec.inputs else {"x": None}
         self._targets = (spec.target_names or ["y"]) if request.needs_targets else []

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
+from typing import TypeGuard
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
@@ -38,11 +39,15 @@ _DRAFT_MARGIN = 2
 warnings.filterwarnings("ignore", module=r"PIL\.(Image|TiffImagePlugin|JpegImagePlugin)$")
 
 
+Photo = str | Image.Image
+"""A file's path, or a picture in memory."""
+
+
 class BadPhoto(Exception):
     """A file that cannot be decoded. The text says why, and does not name the file."""
 
 
-def decode(path: str, rule: ResizeRule, region: Region | None = None) -> Image.Image:
+def decode(path: Photo, rule: ResizeRule, region: Region | None = None) -> Image.Image:
     """The photo upright, opaque and at the rule's size. A region of it, if given, is stretched to that size."""
     with _opened(path) as stored:
         photo = _as_ycbcr(stored) if _is_mistaken_for_rgb(stored) else stored
@@ -62,7 +67,7 @@ def decode(path: str, rule: ResizeRule, region: Region | None = None) -> Image.I
     return framed(picture if rule.channels == 1 or picture.mode == "RGB" else picture.convert("RGB"), rule.size)
 
 
-def pixels(path: str, rule: ResizeRule) -> Array:
+def pixels(path: Photo, rule: ResizeRule) -> Array:
     return np.asarray(decode(path, rule)).reshape(rule.shape)
 
 
@@ -75,7 +80,7 @@ def photo_size(path: str) -> tuple[int, int] | None:
         return None
 
 
-def upright_size(path: str) -> tuple[int, int]:
+def upright_size(path: Photo) -> tuple[int, int]:
     with _opened(path) as photo:
         return photo.size[::-1] if _orientation(photo) in _SIDEWAYS else photo.size
 
@@ -96,9 +101,12 @@ def deep_levels(path: str) -> tuple[float, float, int] | None:
 
 
 @contextmanager
-def _opened(path: str) -> Iterator[ImageFile]:
+def _opened(path: Photo) -> Iterator[Image.Image]:
     too_large = f"it has over {MOST_PIXELS // 10**6} million pixels; scale it down"
     try:
+        if isinstance(path, Image.Image):
+            yield path.copy()  # Which keeps its EXIF, and leaves the caller's as it is.
+            return
         # Given a name, Pillow would map an uncompressed file, and scramble a TIFF that lies on its side.
         with open(path, "rb") as file, Image.open(file, formats=_readable_formats()) as photo:  # noqa: PTH123
             if photo.width * photo.height > MOST_PIXELS:
@@ -109,7 +117,7 @@ def _opened(path: str) -> Iterator[ImageFile]:
     except Image.DecompressionBombError as error:
         raise BadPhoto(too_large) from error
     except UnidentifiedImageError as error:
-        raise BadPhoto(_what_it_is(path)) from error
+        raise BadPhoto(_what_it_is(str(path))) from error
     except Exception as error:  # On damaged bytes, Pillow's parsers raise errors of almost any type.
         raise BadPhoto(getattr(error, "strerror", None) or f"it is cut short or damaged ({error})") from error
 
@@ -132,7 +140,7 @@ def _what_it_is(path: str) -> str:
     return "it is not a picture in a known format"
 
 
-def _is_mistaken_for_rgb(photo: ImageFile) -> bool:
+def _is_mistaken_for_rgb(photo: Image.Image) -> TypeGuard[ImageFile]:
     """Before version 13, Pillow takes an uncompressed YCbCr TIFF for RGB with a fourth byte."""
     if not isinstance(photo, TiffImageFile) or photo.mode != "RGB" or photo.use_load_libtiff:
         return False
