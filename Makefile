@@ -1,7 +1,7 @@
 # Each target sets up what it needs in .venv.
 PYTHON ?= python3
 BIN := .venv/bin
-EXTRAS ?= test,onnx,mpi,opencl,hub,text,tables,lmdb,sweep,tensorboard
+EXTRAS ?= test,all
 SOURCES := pyproject.toml setup.py $(shell find engine/devices/cpu -name '*.[ch]')
 
 .PHONY: demo test lint reference clean

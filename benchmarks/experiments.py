@@ -38,7 +38,7 @@ def sweep(folder, job, *keys):
 def rate(folder, job, *keys):
     loaded = load_job(job, keys)
     suggested, own = find_rate(loaded).learning_rate, loaded.job.updater.learning_rate
-    for one in [suggested, *(own * factor for factor in (0.1, 0.3, 1, 3, 10))]:
+    for one in [suggested, *(own * factor for factor in (0.1, 0.3, 1, 3))]:
         try:
             figures = api.train(job, [*keys, f"updater.learning_rate={one}"], out=folder / f"{one:g}").test_metrics
         except api.RunError:

@@ -13,6 +13,7 @@ from singa.engine.home import thread_count
 
 PYTHON = [sys.executable, "-P"]
 SINGA = [*PYTHON, "-m", "singa_cli"]
+KEYS = {"mobilenetv3": ["net.model.size=large"]}
 
 
 def output_of(*command, **environment):
@@ -36,7 +37,9 @@ class Subject:
 
     def singa(self, *options, **environment):
         settings = ["--batch-size", str(self.batch), "--device", self.device, "--precision", self.precision]
-        return output_of(*SINGA, "benchmark", self.model, *settings, *options, "--json", **environment)
+        return output_of(
+            *SINGA, "benchmark", self.model, *KEYS.get(self.model, ()), *settings, *options, "--json", **environment
+        )
 
     def pytorch(self, mode):
         with self._peer(mode) as timing:

@@ -79,13 +79,22 @@ def write_stand_ins(folder):
     rows = "".join(f"{weight},{60 - weight / 97:.1f}\n" for weight in random.integers(1600, 5000, 60))
     for name in ("cars.csv", "new-cars.csv"):
         (folder / name).write_text("Weight,Miles_per_Gallon\n" + rows)
+    days = np.datetime64("2024-01-01") + np.arange(200)
+    (folder / "weather.csv").write_text("date,temp_max\n" + "".join(f"{day},{random.normal():.2f}\n" for day in days))
+    for kind in ("images", "masks"):
+        (folder / "nuclei" / kind).mkdir(parents=True)
+    for number in range(20):
+        pixels = random.integers(256, size=(16, 16), dtype=np.uint8)
+        Image.fromarray(pixels).save(folder / f"nuclei/images/{number}.png")
+        Image.fromarray(pixels > 128).save(folder / f"nuclei/masks/{number}.png")
     write_reviews(folder / "reviews.csv")
     (folder / "input.txt").write_text("ROMEO:\nBut, soft!\n" * 99)
     shutil.copytree(ROOT / "docs/examples", folder / "docs/examples")
 
 
 def test_commands_and_programs_run(tmp_path, monkeypatch):
-    pytest.importorskip("onnxruntime")
+    for module in ("onnxruntime", "optuna", "pandas"):
+        pytest.importorskip(module)
     write_stand_ins(tmp_path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
@@ -93,7 +102,7 @@ def test_commands_and_programs_run(tmp_path, monkeypatch):
     tutorials_first = sorted(PAGES, key=lambda page: page.stem not in ("photos", "tables"))
     for arguments in dict.fromkeys(tuple(arguments) for page in tutorials_first for arguments in commands(page)):
         if not NEEDS_MORE.search(" ".join(arguments)):
-            process = start_singa(*arguments, *["train.steps=3"] * (arguments[0] == "train"))
+            process = start_singa(*arguments, *["train.steps=3"] * (arguments[0] in ("train", "sweep")))
             errors = process.communicate(timeout=300)[1]
             assert process.returncode == 0, (arguments, errors)
     programs = [text for page in PAGES for text in blocks(page, "python") if "import " in text]

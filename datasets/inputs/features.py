@@ -1,8 +1,11 @@
 """How a column becomes numbers for the net. These are learned from the training rows, and travel in the snapshot."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -27,6 +30,9 @@ logger = logging.getLogger(__name__)
 MOST_FLAGS = 200
 MOST_BINS, _ROWS_A_BIN, _MEASURED_ROWS = 64, 50, 200_000
 SPANS_BEYOND = 2
+_PLAIN_NUMBER = re.compile(r"-?\d{1,15}(\.(\d{1,2}|\d{4,20}))?", re.ASCII)
+"""Before three digits, a point may part thousands."""
+_PLAIN_DATE = re.compile(r"(19|20)\d\d-\d\d-\d\d([ T]\d\d:\d\d:\d\d)?", re.ASCII)
 _MISSING = "–"
 _MINUTES_A_DAY = 1440
 _YEAR, _WEEK, _DAY = 365.2425, 7.0, 1.0
@@ -124,11 +130,21 @@ class Number(_Measure):
         return self._encoded(cells, column, values)
 
     def plain(self, value: object) -> list[float] | None:
+        value = float(value) if isinstance(value, str) and _PLAIN_NUMBER.fullmatch(value) else value
         if self.flag_missing and (value is None or (isinstance(value, float) and value != value)):
             return [self.fill - self.origin, 1]
-        if not isinstance(value, int | float) or isinstance(value, bool) or self.unit == "%" or not self.limits:
+        if (
+            not isinstance(value, int | float | np.integer)
+            or isinstance(value, bool)
+            or self.unit == "%"
+            or not self.limits
+        ):
             return None
-        return [value - self.origin, *[0] * self.flag_missing] if self.limits[0] <= value <= self.limits[1] else None
+        return (
+            [float(value) - self.origin, *[0] * self.flag_missing]
+            if self.limits[0] <= value <= self.limits[1]
+            else None
+        )
 
     def raw(self) -> RawColumn:
         return RawColumn(self.column, None, self.fill, self.limits, self.origin, (), self.flag_missing)
@@ -202,6 +218,14 @@ class Date(_Measure):
 
     def encode(self, cells: Cells, column: Column) -> Array:
         return self._encoded(cells, column, cells.dates(column))
+
+    def plain(self, value: object) -> list[float] | None:
+        text = text_of(value)
+        with suppress(ValueError):
+            if _PLAIN_DATE.fullmatch(text):
+                days = (datetime.fromisoformat(text) - datetime(1970, 1, 1)) / timedelta(days=1)
+                return list(self.stored(np.array(days)).tolist())
+        return None
 
     def raw(self) -> RawColumn:
         limits = None if self.reach is None else (self.fill - self.reach, self.fill + self.reach)

@@ -38,7 +38,10 @@ def cells_of(given: Any) -> Cells:
     named: list[tuple[Any, list[Any]]]
     if hasattr(type(given), "itertuples"):
         given = with_named_index(given)
-        named = list(zip(given.columns.tolist(), given.to_numpy(object).T.tolist(), strict=True))
+        # One row is three times as quick to take as such, but would make floats of whole numbers.
+        row = given.iloc[0].to_numpy()[None] if len(given) == 1 else None
+        rows = row if row is not None and row.dtype == object else given.to_numpy(object)
+        named = list(zip(given.columns.tolist(), rows.T.tolist(), strict=True))
     elif is_frame(given):
         names = getattr(given, "column_names", None) or given.columns
         named = [

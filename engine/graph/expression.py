@@ -170,6 +170,8 @@ def softplus(argument: Expression) -> Expression:
 
 
 RELU = maximum(operand(0), 0)
+SILU = operand(0) * sigmoid(operand(0))
+HARD_SWISH = operand(0) * clamp(1 / 6 * operand(0) + 0.5, 0, 1)
 
 # A rule gets the result, then the arguments, then the arguments' derivatives. Rules prefer the result to
 # the arguments, which lets the backward pass keep a layer's output and free its input.

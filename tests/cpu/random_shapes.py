@@ -2,8 +2,13 @@
 
 import numpy as np
 
+from singa.engine.graph.ops.elementwise import elementwise
+from singa.engine.graph.ops.pooling import max_pool
 from singa.engine.graph.ops.window import Window
+from singa.engine.nn.layers.activations import HardSwish, Silu
 from support.op_cases import convolution_case, gelu, norm_case, pool_case, pooled_norm_case, relu
+
+SMOOTH = (Silu().formula, HardSwish().formula)
 
 
 def pick(random, *choices):
@@ -43,6 +48,27 @@ def depthwise(random):
     return convolution_case(shape, channels, window, channels, activation=pick(random, None, relu))
 
 
+def usual_depthwise(random):
+    side, stride = pick(random, (3, 1), (3, 2), (5, 1), (5, 2), (7, 1))
+    window = Window((side, side), (stride, stride), pair(random, 0, side // 2 + 1), pair(random, 0, side // 2))
+    channels = pick(random, 32, between(random, 2, 50))
+    return convolution_case((2, *plane_for(random, window, 20), channels), channels, window, channels)
+
+
+def pooled_convolution(random):
+    window = Window(pair(random, 4, 5), pair(random, 1, 2), pair(random, 0, 2), pair(random, 0, 2))
+    shape = (between(random, 8, 11), *pair(random, 12, 17), pick(random, 1, 3, 20, 29))
+    convolved = convolution_case(shape, between(random, 3, 70), window, bias=pick(random, True, False))
+    pooling = Window(pair(random, 2, 3), (2, 2))
+
+    def case(bench):
+        source = convolved(bench)
+        pooled = max_pool(bench.graph, source, pooling, pooling.output(source, source.channels))
+        return elementwise(bench.graph, relu, pooled)
+
+    return case
+
+
 def _winograd(random, batch, low, high):
     kernel = pick(random, 3, 3, 5)
     window = Window((kernel, kernel), before=pair(random, 1, 3), after=pair(random, 0, 3))
@@ -68,7 +94,9 @@ def pooling(random):
 
 def norm(random):
     shape = (between(random, 1, 4), *pair(random, 3, 12), pick(random, 1, between(random, 2, 70), 300))
-    return norm_case(shape, pick(random, None, relu, gelu), pick(random, True, False), pick(random, True, False))
+    return norm_case(
+        shape, pick(random, None, relu, gelu, *SMOOTH), pick(random, True, False), pick(random, True, False)
+    )
 
 
 def pooled_norm(random):
@@ -84,6 +112,8 @@ KINDS = (
     any_convolution,
     dense,
     depthwise,
+    usual_depthwise,
+    pooled_convolution,
     narrow_winograd,
     wide_winograd,
     pooling,

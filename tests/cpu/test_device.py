@@ -44,8 +44,8 @@ def test_missing_or_broken_kernels_come_with_a_cure(monkeypatch, tmp_path, conte
 
 
 def test_other_precisions_are_refused():
-    with pytest.raises(UserError, match="float32, not bfloat16") as raised:
-        open_device("cpu", DeviceOptions("bfloat16"))
+    with pytest.raises(UserError, match="bfloat16, not float16") as raised:
+        open_device("cpu", DeviceOptions("float16"))
     assert raised.value.key == ("precision",)
 
 

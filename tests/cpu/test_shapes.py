@@ -1,7 +1,18 @@
 import numpy as np
 import pytest
-from cpu.random_shapes import KINDS, narrow_winograd, pooled_norm, random_case, wide_winograd
+from cpu.random_shapes import (
+    KINDS,
+    SMOOTH,
+    narrow_winograd,
+    pooled_convolution,
+    pooled_norm,
+    random_case,
+    wide_winograd,
+)
 
+from singa.engine.devices import open_device
+from singa.engine.devices.base import DeviceOptions
+from singa.engine.graph.expression import HARD_SWISH, SILU, operand
 from singa.engine.graph.ops.batch_norm import Normalize
 from singa.engine.graph.ops.convolution import convolution
 from support.compare import Compiled, assert_matches_reference
@@ -75,3 +86,26 @@ def test_norm_before_a_convolution_is_computed_again(cpu):
     nodes = Compiled(case, cpu).executable.plan.graphs["case"].nodes
     assert sum(isinstance(node.op, Normalize) for node in nodes) == 2
     assert_matches_reference(case, cpu)
+
+
+@pytest.mark.parametrize("frozen", [None, 0, 1])
+def test_a_convolution_passes_back_only_what_won_the_pooling(open_variant, frozen):
+    def case(bench):
+        result = pooled_convolution(np.random.default_rng(0))(bench)
+        if frozen is not None:
+            del bench.variables[frozen]
+        return result
+
+    assert "pooled_gradient" in kernels_of(case, open_variant())
+    assert_matches_reference(case, open_variant())
+
+
+@pytest.mark.parametrize("activation", SMOOTH)
+def test_norms_have_the_mobile_nets_activations_built_in(open_variant, activation):
+    assert activation(operand(0)) in (SILU, HARD_SWISH)
+    assert_matches_reference(norm_case((3, 5, 7, 21), activation), open_variant())
+
+
+def test_op_suite_in_bfloat16():
+    for case in CASES.values():
+        assert_matches_reference(case, open_device("cpu", DeviceOptions("bfloat16")))

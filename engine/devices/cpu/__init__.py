@@ -11,12 +11,19 @@ from typing import cast
 import numpy as np
 
 from singa.engine.arrays import Array
-from singa.engine.devices.base import Buffer, Device, DeviceOptions, DeviceReport, Launch, SelfLowering
+from singa.engine.devices.base import Buffer, Device, DeviceOptions, DeviceReport, Launch, Precision, SelfLowering
 from singa.engine.devices.cpu.calls import Call
 from singa.engine.devices.cpu.layouts import FILTER_SLACK_BYTES, filter_layout, reorder
 from singa.engine.devices.cpu.library import Launches, Library, load_library
 from singa.engine.devices.cpu.lowering import LOWERINGS, TAKE_16_BIT_FLOATS, Target
-from singa.engine.devices.cpu.passes import compute_again, finish_products, update_filters_early, update_only_used_rows
+from singa.engine.devices.cpu.passes import (
+    compute_again,
+    finish_products,
+    skip_pooling_losers,
+    update_filters_early,
+    update_only_used_rows,
+    widen_around,
+)
 from singa.engine.devices.storage import decode, encode, storage_type
 from singa.engine.errors import UserError
 from singa.engine.graph.core import Graph, Node, Value
@@ -29,11 +36,10 @@ class CpuDevice(Device):
     """A block is a NumPy array of bytes."""
 
     name = "cpu"
-    precision = "float32"
     ladder = ("threads", "winograd")
 
-    def __init__(self, library: Library, threads: int, winograd: bool = True) -> None:
-        self.library, self.threads = library, threads
+    def __init__(self, library: Library, threads: int, winograd: bool = True, precision: Precision = "float32") -> None:
+        self.library, self.threads, self.precision = library, threads, precision
         self.description = f"{_processor_name()}, {library.variant}, {threads} thread{'s' * (threads > 1)}"
         self.setup = self.description
         self._target = Target(library.panel_width, winograd)
@@ -41,10 +47,11 @@ class CpuDevice(Device):
     def optimize(self, graph: Graph) -> Graph:
         graph = for_kernels(graph, LOWERINGS)
         for node in graph.nodes:
-            if not isinstance(node.op, SelfLowering):
-                _check(node)
+            if not isinstance(node.op, SelfLowering) and type(node.op) not in LOWERINGS:
+                raise UserError(f"{node.label}: the cpu device has no {type(node.op).__name__}.")
         graph = update_only_used_rows(finish_products(graph))
-        return update_filters_early(fuse_pooled_norms(compute_again(graph)))
+        graph = update_filters_early(fuse_pooled_norms(skip_pooling_losers(compute_again(graph))))
+        return widen_around(graph, lambda op: isinstance(op, (*TAKE_16_BIT_FLOATS, SelfLowering)))
 
     def storage_bytes(self, value: Value) -> int:
         return super().storage_bytes(value) + (FILTER_SLACK_BYTES if value.filter_groups else 0)
@@ -111,15 +118,6 @@ def _bytes_of(buffer: Buffer) -> Array:
     return view
 
 
-def _check(node: Node) -> None:
-    name = type(node.op).__name__
-    if type(node.op) not in LOWERINGS:
-        raise UserError(f"{node.label}: the cpu device has no {name}.")
-    has_halves = any(value.dtype in ("bfloat16", "float16") for value in node.values)
-    if has_halves and not isinstance(node.op, TAKE_16_BIT_FLOATS):
-        raise UserError(f"{node.label}: the cpu device has {name} only in float32.")
-
-
 def _processor_name() -> str:
     with contextlib.suppress(OSError):
         for line in Path("/proc/cpuinfo").read_text(errors="replace").splitlines():
@@ -129,13 +127,14 @@ def _processor_name() -> str:
 
 
 def open_device(number: int, options: DeviceOptions) -> Device:
-    if options.precision not in ("auto", "float32"):
+    if options.precision not in ("auto", "float32", "bfloat16"):
         raise UserError(
-            f"The cpu device computes in float32, not {options.precision}. Use float32 or auto, or a GPU.",
+            f"The cpu device has float32 and bfloat16, not {options.precision}. Use one of them, or a GPU.",
             ("precision",),
         )
     threads = 1 if "threads" in options.disabled else thread_count()
-    return CpuDevice(load_library(), threads, "winograd" not in options.disabled)
+    precision: Precision = "bfloat16" if options.precision == "bfloat16" else "float32"
+    return CpuDevice(load_library(), threads, "winograd" not in options.disabled, precision)
 
 
 def report() -> list[DeviceReport]:

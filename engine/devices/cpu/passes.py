@@ -1,6 +1,8 @@
 """The cpu device's own passes over a graph."""
 
-from collections.abc import Iterable, Sequence
+import math
+import operator
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from singa.engine.graph.core import Graph, Node, Op, Value
@@ -8,14 +10,17 @@ from singa.engine.graph.expression import RELU, Expression, operand, operands_of
 from singa.engine.graph.fusion import ADD, apply_rule, formula_of
 from singa.engine.graph.ops.batch_norm import Normalize
 from singa.engine.graph.ops.convolution import ConvolutionGradient
-from singa.engine.graph.ops.elementwise import Elementwise
+from singa.engine.graph.ops.elementwise import Elementwise, formula_node
 from singa.engine.graph.ops.lookup import ScatterAdd
+from singa.engine.graph.ops.pooling import MaxPoolGradient
 from singa.engine.graph.ops.product import MatMul
 from singa.engine.graph.ops.row_norm import RowNorm
 from singa.engine.graph.ops.shape import Reshape
 from singa.engine.graph.ops.token_loss import Accumulate
+from singa.engine.graph.ops.window import Window
 from singa.engine.graph.schedule import run_early
 
+_CACHED_FLOATS, _LEAST_PICTURES = 2**16, 8
 LEAST_REPEATED = 2**18
 """A smaller result is not worth the time of making it again."""
 
@@ -135,3 +140,56 @@ def _is_cheap(node: Node) -> bool:
         return node.op.activation in (None, RELU) and node.inputs[5] is None
     is_simple = isinstance(node.op, RowNorm) or (formula_of(node) is not None and len(node.inputs) == 1)
     return is_simple and node.output().size >= LEAST_REPEATED
+
+
+@dataclass(frozen=True)
+class PooledConvolutionGradient(Op):
+    """(dy, x?, filter, winners) -> (dx?, dfilter?, dbias?): `ConvolutionGradient` of `MaxPoolGradient`'s result."""
+
+    window: Window
+    pooling: Window
+    between: Value
+    """The convolution's result, for its shape."""
+    optional_outputs = (0, 1, 2)
+
+    def flops(self, node: Node) -> int:
+        return 2 * sum(output is not None for output in node.outputs[:2]) * self.between.rows * node.input(2).size
+
+
+def skip_pooling_losers(graph: Graph) -> Graph:
+    """Where filter and picture fit in the cache, and Winograd would not save as much."""
+
+    def join(graph: Graph, producer: Node, reader: Node) -> Sequence[Node] | None:
+        if not (isinstance(producer.op, MaxPoolGradient) and isinstance(reader.op, ConvolutionGradient)):
+            return None
+        pooling, window, between, filters = producer.op.window, reader.op.window, producer.output(), reader.input(2)
+        (batch, *sides, _), pooled = between.nhwc, producer.input(0).nhwc[1:3]
+        ends = [(pooled[at] - 1) * pooling.stride[at] + pooling.kernel[at] for at in (0, 1)]
+        is_plain = filters.filter_groups == 1 and window.dilation == (1, 1) and pooling.before == (0, 0)
+        is_sparse = 4 * math.prod(pooled) <= math.prod(sides) and all(map(operator.le, ends, sides))
+        picture = filters.channels * math.prod(
+            sides[at] * window.stride[at] + window.kernel[at] + window.after[at] for at in (0, 1)
+        )
+        is_small = max(picture, filters.size) <= _CACHED_FLOATS and batch >= _LEAST_PICTURES
+        pays = min(window.kernel) >= 4 or (filters.channels == 1 and reader.outputs[0] is None)
+        if not (is_plain and is_sparse and is_small and pays and reader.input(0) is between):
+            return None
+        inputs = (producer.input(0), *reader.inputs[1:], producer.input(1))
+        return [replace(reader, op=PooledConvolutionGradient(window, pooling, between), inputs=inputs)]
+
+    has_pooling = any(isinstance(node.op, MaxPoolGradient) for node in graph.nodes)
+    return apply_rule(graph, join, ()) if has_pooling else graph
+
+
+def widen_around(graph: Graph, takes_halves: Callable[[Op], bool]) -> Graph:
+    """A kernel that knows only float32 gets copies in that type, which last no longer than it runs."""
+    nodes: list[Node] = []
+    for node in graph.nodes:
+        halves = [] if takes_halves(node.op) else [one for one in node.values if one.dtype in ("bfloat16", "float16")]
+        wide: dict[Value | None, Value] = {one: one.like("float32") for one in halves}
+        needed = [one for one in dict.fromkeys(halves) if one in node.reads or one.persistent]
+        nodes += (formula_node([operand(0)], [one], [wide[one]], node.label) for one in needed)
+        inputs, outputs = (tuple(wide.get(one, one) for one in side) for side in (node.inputs, node.outputs))
+        nodes.append(replace(node, inputs=inputs, outputs=outputs) if wide else node)
+        nodes += (formula_node([operand(0)], [wide[one]], [one], node.label) for one in node.writes if one in wide)
+    return graph.with_nodes(nodes)

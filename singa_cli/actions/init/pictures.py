@@ -51,7 +51,7 @@ def use_unlabelled(draft: Draft, survey: Survey) -> None:
         )
         draft.set_net(
             "gan",
-            f"\nupdater: {{type: adam, learning_rate: 2e-4, beta1: 0.5, ema: 0.999}}\n\ntrain:\n  epochs: {epochs}",
+            f"\nupdater: {{type: adam, learning_rate: 4e-4, beta1: 0.5, ema: 0.999}}\n\ntrain:\n  epochs: {epochs}",
         )
         return
     size, epochs = math.prod(shape), clamp(5000 * batch_size / draft.samples, 5, 100)

@@ -44,7 +44,7 @@ def run_side_by_side(plan: Plan, study: Study, devices: list[str]) -> None:
     running: dict[BaseProcess, str] = {}
 
     def start(device: str) -> None:
-        own = replace(plan, loaded=plan.loaded.with_settings({"device": device}))
+        own = replace(plan, loaded=plan.loaded.with_settings({"device": device})) if len(set(devices)) > 1 else plan
         # A fork shares the data that was read, but a GPU's driver does not survive one.
         given = own if forks else pickle.dumps(replace(own, kept=KeptData()))
         kind = multiprocessing.context.ForkProcess if forks else multiprocessing.context.SpawnProcess

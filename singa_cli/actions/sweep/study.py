@@ -21,7 +21,6 @@ from singa_cli.store.sweeps import SweepFolder, Trial
 logger = logging.getLogger(__name__)
 
 _NAME = "sweep"
-_KEPT_PERCENT = 70
 
 
 class _JournalLock:
@@ -61,7 +60,7 @@ class Study:
     def __init__(self, folder: SweepFolder, space: Space, label: str, sign: int, seed: int) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._folder, self._space, self._label, self._sign, self._seed = folder, space, label, sign, seed
-        pruner = optuna.pruners.PercentilePruner(_KEPT_PERCENT, n_startup_trials=4)
+        pruner = optuna.pruners.MedianPruner(n_startup_trials=4)
         with self.alone():
             backend = JournalFileBackend(str(folder.journal), _JournalLock(folder))
             self._storage = optuna.storages.JournalStorage(backend)

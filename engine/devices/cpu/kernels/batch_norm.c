@@ -2,6 +2,25 @@
 #include "batch_norm.h"
 
 #include "formula.h"
+#include "maths.h"
+
+/* Any other activation is a formula. */
+enum { NONE, RELU, SILU, HARD_SWISH };
+
+INLINE Vector activated(Vector x, const int activation) {
+    if (activation == SILU) return x * sigmoid(x);
+    if (activation == HARD_SWISH) return x * clamp(x * (1.f / 6) + 0.5f, 0, 1);
+    return activation == RELU ? rectify(x) : x;
+}
+
+INLINE Vector slope_of(Vector x, const int activation) {
+    if (activation == SILU) {
+        Vector gate = sigmoid(x);
+        return gate + x * gate * (1 - gate);
+    }
+    Vector gate = clamp(x * (1.f / 6) + 0.5f, 0, 1);
+    return gate + only((gate > 0) & (gate < 1), x * (1.f / 6));
+}
 
 /* Per-channel vectors in a workspace, padded to whole vectors. */
 typedef struct {
@@ -104,21 +123,38 @@ typedef struct {
     const float *skip;
     float *y;
     uint8_t *mask;
-    Index relu;
+    Index built_in;
     const Formula *activation;
 } Normalize;
 
-static void normalize_rows(const Normalize *arguments, Channels channels, Range rows) {
+/* The input lies in memory, and many short rows hide from the hardware that it is read in order. */
+enum { AHEAD_BYTES = 2048 };
+
+INLINE void fetch_ahead(const float *place) { __builtin_prefetch((const char *)place + AHEAD_BYTES); }
+
+INLINE void normalize_vector(const Normalize *normalize, const Channels *channels, Index row, Index at, Index count,
+                             const int activation) {
+    Index start = row * normalize->norm.channels;
+    fetch_ahead(normalize->norm.x + start + at);
+    fetch_ahead(normalize->y + start + at);
+    Vector y = normalized(channels, normalize->norm.x + start, at, count);
+    if (normalize->skip) y += load_some(normalize->skip + start + at, count);
+    if (activation == RELU && normalize->mask) write_mask(normalize->mask + row * mask_bytes(&normalize->norm), at, count, y > 0);
+    store_some(normalize->y + start + at, activated(y, activation), count);
+}
+
+INLINE void normalize_with(const Normalize *arguments, Channels channels, Range rows, const int activation) {
     const Normalize normalize = *arguments;
-    Index width = normalize.norm.channels;
-    for (Index row = rows.start; row < rows.stop; row++)
-        for (Index at = 0; at < width; at += LANES) {
-            Index count = width - at, start = row * width;
-            Vector y = normalized(&channels, normalize.norm.x + start, at, count);
-            if (normalize.skip) y += load_some(normalize.skip + start + at, count);
-            if (normalize.mask) write_mask(normalize.mask + row * mask_bytes(&normalize.norm), at, count, y > 0);
-            store_some(normalize.y + start + at, normalize.relu ? rectify(y) : y, count);
-        }
+    Index width = normalize.norm.channels, whole = width / LANES * LANES;
+    for (Index row = rows.start; row < rows.stop; row++) {
+        for (Index at = 0; at < whole; at += LANES) normalize_vector(&normalize, &channels, row, at, LANES, activation);
+        if (whole < width) normalize_vector(&normalize, &channels, row, whole, width - whole, activation);
+    }
+}
+
+static void normalize_rows(const Normalize *normalize, Channels channels, Range rows) {
+    UNROLLED_FOR (int activation = NONE; activation <= HARD_SWISH; activation++)
+        if (normalize->built_in == activation) normalize_with(normalize, channels, rows, activation);
 }
 
 static void normalize_part(const void *arguments, Range part, float *workspace) {
@@ -150,6 +186,7 @@ typedef struct {
     const float *dy, *more_dy;
     const uint8_t *mask;
     float *passed, *sum, *weighted_sum;
+    Index built_in;
     const Formula *slope;
 } NormalizeSums;
 
@@ -158,22 +195,36 @@ static void prepare_sums(const void *job, float *workspace) {
 }
 
 /* `slopes`, if given, start at the first of the rows. */
+INLINE void add_gradient_vectors(const NormalizeSums *job, const Channels *channels, Range rows, Index at, Index count,
+                                 const float *slopes, float *sums, const int activation) {
+    Index width = job->norm.channels;
+    Vector sum = splat(0), weighted_sum = splat(0);
+    for (Index row = rows.start, start = row * width; row < rows.stop; row++, start += width) {
+        __builtin_prefetch((const char *)(job->dy + start + at) + 8 * width * sizeof(float) + AHEAD_BYTES);
+        __builtin_prefetch((const char *)(job->norm.x + start + at) + 8 * width * sizeof(float) + AHEAD_BYTES);
+        Vector gradient = load_some(job->dy + start + at, count), x = centred(channels, job->norm.x + start, at, count);
+        if (job->more_dy) gradient += load_some(job->more_dy + start + at, count);
+        if (job->mask) gradient = masked(gradient, job->mask + row * mask_bytes(&job->norm), at, count);
+        if (activation) gradient *= slope_of(x * load(channels->scale + at) + load(channels->bias + at), activation);
+        else if (slopes) gradient *= load_some(slopes + (row - rows.start) * width + at, count);
+        sum += gradient;
+        weighted_sum += gradient * x;
+        if (job->passed) store_some(job->passed + start + at, gradient, count);
+    }
+    add_some(sums + at, sum, LANES);
+    add_some(sums + padded(width) + at, weighted_sum, LANES);
+}
+
+/* Four rows at a time, so that sums need not wait for their own stores. */
 INLINE void add_gradient_rows(const NormalizeSums *arguments, Channels channels, Range rows, const float *slopes,
-                              float *sums) {
+                              float *sums, const int activation) {
     const NormalizeSums job = *arguments;
-    Index width = job.norm.channels;
-    float *weighted_sums = sums + padded(width);
-    for (Index row = rows.start; row < rows.stop; row++)
-        for (Index at = 0; at < width; at += LANES) {
-            Index count = width - at, start = row * width;
-            Vector gradient = load_some(job.dy + start + at, count);
-            if (job.more_dy) gradient += load_some(job.more_dy + start + at, count);
-            if (job.mask) gradient = masked(gradient, job.mask + row * mask_bytes(&job.norm), at, count);
-            if (slopes) gradient *= load_some(slopes + (row - rows.start) * width + at, count);
-            add_some(sums + at, gradient, LANES);
-            add_some(weighted_sums + at, gradient * centred(&channels, job.norm.x + start, at, count), LANES);
-            if (job.passed) store_some(job.passed + start + at, gradient, count);
-        }
+    Index width = job.norm.channels, whole = width / LANES * LANES;
+    for (Index row = rows.start; row < rows.stop; row += 4, slopes = slopes ? slopes + 4 * width : NULL) {
+        Range four = {row, smaller(row + 4, rows.stop)};
+        for (Index at = 0; at < whole; at += LANES) add_gradient_vectors(&job, &channels, four, at, LANES, slopes, sums, activation);
+        if (whole < width) add_gradient_vectors(&job, &channels, four, whole, width - whole, slopes, sums, activation);
+    }
 }
 
 static void add_gradients(const void *argument, Range run, float *sums, float *workspace) {
@@ -181,7 +232,9 @@ static void add_gradients(const void *argument, Range run, float *sums, float *w
     const Norm *norm = &job->norm;
     Channels channels = channels_in(norm, workspace);
     if (!job->slope) {
-        add_gradient_rows(job, channels, run, NULL, sums);
+        if (job->built_in == SILU) add_gradient_rows(job, channels, run, NULL, sums, SILU);
+        else if (job->built_in == HARD_SWISH) add_gradient_rows(job, channels, run, NULL, sums, HARD_SWISH);
+        else add_gradient_rows(job, channels, run, NULL, sums, NONE);
         return;
     }
     workspace += CHANNEL_VECTORS * padded(norm->channels);
@@ -192,7 +245,7 @@ static void add_gradients(const void *argument, Range run, float *sums, float *w
         again.norm.x += rows.start * norm->channels;
         normalize_rows(&again, channels, up_to(length(rows)));
         apply_in_place(job->slope, slots, slopes, length(rows) * norm->channels);
-        add_gradient_rows(job, channels, rows, slopes, sums);
+        add_gradient_rows(job, channels, rows, slopes, sums, NONE);
     }
 }
 

@@ -79,14 +79,18 @@ INLINE void take_average(const Pooling *pooling, const Neighbourhood *near) {
     const Window *window = &pooling->window;
     Index channels = pooling->channels;
     float share = share_of(pooling, near->y, near->x);
-    for (Index channel = 0; channel < channels; channel += LANES) {
-        Vector sum = splat(0);
-        for (Index row = near->rows.start; row < near->rows.stop; row++)
-            for (Index column = near->columns.start; column < near->columns.stop; column++) {
-                Index pixel = (near->image * window->y.input + row) * window->x.input + column;
-                sum += load_some(pooling->source + pixel * channels + channel, channels - channel);
+    float *sums = pooling->result + near->at;
+    fill_floats(sums, 0, channels);
+    /* A row at a time, as a global window is far larger than the cache. */
+    for (Index row = near->rows.start; row < near->rows.stop; row++) {
+        const float *line = pooling->source + (near->image * window->y.input + row) * window->x.input * channels;
+        for (Range some = first_block(near->columns, 8, 1); length(some) > 0; some = next_block(near->columns, some))
+            for (Index channel = 0; channel < channels; channel += LANES) {
+                Vector sum = splat(0);
+                for (Index column = some.start; column < some.stop; column++)
+                    sum += load_some(line + column * channels + channel, channels - channel);
+                add_some(sums + channel, sum * share, channels - channel);
             }
-        store_some(pooling->result + near->at + channel, sum * share, channels - channel);
     }
 }
 

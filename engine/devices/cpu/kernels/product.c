@@ -44,19 +44,6 @@ INLINE void fetch_some(Fetcher *fetcher) {
     }
 }
 
-/* With only 16 registers, compilers left to themselves move the sums about, or keep some of them in memory. */
-INLINE Vector multiply_add(Vector first, Vector second, Vector sum) {
-#if defined(USES_AVX2)
-    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(first), "x"(second));
-#else
-    sum += first * second;
-#endif
-#if defined(USES_SSE2)
-    __asm__("" : "+x"(sum));
-#endif
-    return sum;
-}
-
 /* These stop compilers from rearranging the rows' addresses in ways that run out of registers. */
 INLINE Index opaque_index(Index index) {
     __asm__("" : "+r"(index));

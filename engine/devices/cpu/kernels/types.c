@@ -29,7 +29,10 @@ static uint16_t to_float16(float number) {
     return sign | round_off(magnitude.bits - (112u << 23), 13);
 }
 
-static uint16_t to_bfloat16(float number) { return isnan(number) ? 0x7FC0 : round_off((Word){number}.bits, 16); }
+static uint16_t to_bfloat16(float number) {
+    uint32_t bits = (Word){number}.bits;
+    return (bits & INT32_MAX) > 0x7F800000 ? 0x7FC0 : round_off(bits, 16);
+}
 
 static float item_at(const void *items, Index type, Index at) {
     switch (type) {
@@ -44,11 +47,16 @@ static float item_at(const void *items, Index type, Index at) {
 
 void widen(const void *items, Index type, Index start, Index count, float *to) {
     if (type == FLOAT32) copy_floats(to, (const float *)items + start, count);
+    else if (type == BFLOAT16)
+        for (Index at = 0; at < count; at++) to[at] = item_at(items, BFLOAT16, start + at);
     else
         for (Index at = 0; at < count; at++) to[at] = item_at(items, type, start + at);
 }
 
 void narrow(void *items, Index type, Index start, Index count, const float *from) {
     uint16_t *halves = (uint16_t *)items + start;
-    for (Index at = 0; at < count; at++) halves[at] = type == FLOAT16 ? to_float16(from[at]) : to_bfloat16(from[at]);
+    if (type == FLOAT16)
+        for (Index at = 0; at < count; at++) halves[at] = to_float16(from[at]);
+    else
+        for (Index at = 0; at < count; at++) halves[at] = to_bfloat16(from[at]);
 }

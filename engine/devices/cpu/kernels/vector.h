@@ -109,6 +109,19 @@ INLINE Vector minimum(Vector first, Vector second) {
 #endif
 }
 
+/* With only 16 registers, compilers left to themselves move the sums about, or keep some of them in memory. */
+INLINE Vector multiply_add(Vector first, Vector second, Vector sum) {
+#if defined(USES_AVX2)
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(first), "x"(second));
+#else
+    sum += first * second;
+#endif
+#if defined(USES_SSE2)
+    __asm__("" : "+x"(sum));
+#endif
+    return sum;
+}
+
 INLINE Vector rectify(Vector vector) { return maximum(vector, splat(0)); }
 INLINE Vector absolute(Vector vector) { return (Vector)((Integers)vector & INT32_MAX); }
 

@@ -6,6 +6,7 @@ from singa.engine.devices.cpu.calls import Call, Field
 from singa.engine.devices.cpu.layouts import is_depthwise
 from singa.engine.devices.cpu.lowering.elementwise import sum_rows
 from singa.engine.devices.cpu.lowering.registry import Target, lowers
+from singa.engine.devices.cpu.passes import PooledConvolutionGradient
 from singa.engine.graph.core import Node, Value
 from singa.engine.graph.ops.convolution import Convolution, ConvolutionGradient
 from singa.engine.graph.ops.pooling import AveragePool, AveragePoolGradient, MaxPool, MaxPoolGradient
@@ -64,6 +65,17 @@ def _convolution_gradient(op: ConvolutionGradient, node: Node, target: Target) -
         kernels = ["input_gradient"] * bool(source_gradient) + ["filter_gradient"] * bool(filter_gradient)
     fields = [*_layer(op.window, like_source, filters, gradient), *node.inputs, source_gradient, filter_gradient]
     return calls + [Call(kernel, fields) for kernel in kernels]
+
+
+@lowers(PooledConvolutionGradient)
+def _pooled_gradient(op: PooledConvolutionGradient, node: Node, target: Target) -> list[Call]:
+    (gradient, source, filters), (source_gradient, filter_gradient, bias_gradient) = node.inputs[:3], node.outputs
+    assert gradient is not None and filters is not None
+    calls = [sum_rows(gradient, bias_gradient)] if bias_gradient else []
+    if like_source := source_gradient or (filter_gradient and source):
+        fields = [*_layer(op.window, like_source, filters, op.between), *node.inputs[:3], *node.outputs[:2]]
+        calls.append(Call("pooled_gradient", [*fields, *_window(op.pooling, op.between, gradient), node.input(3)]))
+    return calls
 
 
 def max_pool_fields(window: Window, source: Value, result: Value, winners: Value | None, forward: bool) -> list[Field]:
