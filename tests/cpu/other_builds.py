@@ -1,6 +1,6 @@
 """Holds builds of the kernels that this process cannot load to the reference, on the op suite and random shapes.
 
-    PYTHONPATH=tests python -m cpu.other_builds sanitized | races | clang | arm
+    PYTHONPATH=tests python -m cpu.other_builds [sanitized] [races] [clang] [arm]
 
 `arm` needs aarch64-linux-gnu-gcc and qemu-aarch64 (Debian: gcc-aarch64-linux-gnu and qemu-user).
 """
@@ -107,5 +107,5 @@ def check(build):
 
 if __name__ == "__main__":
     with ProcessPoolExecutor(usable_cores()) as pool:
-        for line in pool.map(check, builds_for(sys.argv[1])[::-1]):
+        for line in pool.map(check, [build for purpose in sys.argv[1:] for build in builds_for(purpose)][::-1]):
             print(line, flush=True)

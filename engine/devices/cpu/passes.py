@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from singa.engine.graph.core import Graph, Node, Op, Value
-from singa.engine.graph.expression import RELU, Expression, operand, operands_of, substitute, with_zero
+from singa.engine.graph.expression import HARD_SWISH, RELU, SILU, Expression, operand, operands_of, substitute, with_zero
 from singa.engine.graph.fusion import ADD, apply_rule, formula_of
 from singa.engine.graph.ops.batch_norm import Normalize
 from singa.engine.graph.ops.convolution import ConvolutionGradient
@@ -137,7 +137,7 @@ def compute_again(graph: Graph) -> Graph:
 
 def _is_cheap(node: Node) -> bool:
     if isinstance(node.op, Normalize):
-        return node.op.activation in (None, RELU) and node.inputs[5] is None
+        return node.op.activation in (None, RELU, SILU, HARD_SWISH) and node.inputs[5] is None
     is_simple = isinstance(node.op, RowNorm) or (formula_of(node) is not None and len(node.inputs) == 1)
     return is_simple and node.output().size >= LEAST_REPEATED
 

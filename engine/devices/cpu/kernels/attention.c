@@ -24,20 +24,22 @@ static Index visible_keys(const Attention *job, Index sample) {
     return count >= 1 ? (count < job->steps ? (Index)count : job->steps) : 1;
 }
 
-/* Returns the factor that the row's scores still need. With a mask they are scaled first, as a row that is wholly hidden
- * must lose its largest score exactly. */
+/* Returns the factor that the row's scores still need. With a mask they are scaled first, as a row that is wholly
+ * hidden must lose its largest score exactly. */
 static float add_mask(const Attention *job, float *line, Index sample, Index row, Index count) {
     const float scale = 1 / sqrtf(job->width);
     if (!job->mask) return scale;
     const float *mask = job->mask + sample * job->mask_sample_step + row * job->mask_row_step;
-    for (Index at = 0; at < count; at += LANES) store(line + at, load(line + at) * scale + load_some(mask + at, count - at));
+    for (Index at = 0; at < count; at += LANES)
+        store(line + at, load(line + at) * scale + load_some(mask + at, count - at));
     return 1;
 }
 
 static Matrix pack_rows(const float *rows, Index step, Index count, Index width, float *to) {
     for (Index row = 0; row < count; row++)
         for (Index at = 0; at < width; at += LANES)
-            store(to + at / PANEL * PANEL * count + row * PANEL + at % PANEL, load_some(rows + row * step + at, width - at));
+            store(to + at / PANEL * PANEL * count + row * PANEL + at % PANEL,
+                  load_some(rows + row * step + at, width - at));
     return packed(to, count, round_up(width, PANEL));
 }
 
@@ -51,8 +53,16 @@ static Matrix pack_transposed(const float *rows, Index step, Index count, Index 
     return packed(to, width, round_up(count, PANEL));
 }
 
-INLINE void product(Index rows, Index columns, Index depth, Left left, Matrix right, Matrix result, bool accumulate) {
-    multiply(&(Product){rows, columns, depth, left, right, result, .accumulate = accumulate});
+INLINE void product(Index rows, Index columns, Index depth, Left left, Matrix right, Matrix result, bool accumulate,
+                    Upcoming first, Upcoming second) {
+    multiply(
+        &(Product){rows, columns, depth, left, right, result, .accumulate = accumulate, .upcoming = {first, second}});
+}
+
+/* A head's short runs lie too far apart for the hardware to fetch ahead. These are the next group's, from `place`. */
+INLINE Upcoming next_runs(const Attention *job, const float *place, Index group, Range rows, Index step) {
+    return group + 1 < job->groups ? (Upcoming){place + rows.start * step + job->width, length(rows), job->width, step}
+                                   : (Upcoming){0};
 }
 
 static void attend(const void *arguments, Range items, float *workspace) {
@@ -69,8 +79,10 @@ static void attend(const void *arguments, Range items, float *workspace) {
                  rows = next_block(up_to(job->steps), rows)) {
                 Index seen = job->causal ? smaller(all, rows.stop) : all;
                 float *y = job->y + (sample * job->steps + rows.start) * out + head * width, inverses[BLOCK_QUERIES];
-                product(length(rows), round_up(seen, LANES), width, by_rows(own + rows.start * step + head * width, step), keys,
-                        plain(scores, pitch), false);
+                product(length(rows), round_up(seen, LANES), width,
+                        by_rows(own + rows.start * step + head * width, step), keys, plain(scores, pitch), false,
+                        next_runs(job, key, group, rows, step),
+                        next_runs(job, key + job->groups * width, group, rows, step));
                 for (Index row = 0; row < length(rows); row++) {
                     float *line = scores + row * pitch;
                     Index count = job->causal ? smaller(seen, rows.start + row + 1) : seen;
@@ -81,15 +93,18 @@ static void attend(const void *arguments, Range items, float *workspace) {
                     if (job->totals)
                         job->totals[(sample * job->heads + head) * job->steps + rows.start + row] = top + logf(total);
                 }
-                product(length(rows), width, seen, by_rows(scores, pitch), values, plain(y, out), false);
-                for (Index row = 0; row < length(rows); row++) scale_floats(y + row * out, y + row * out, inverses[row], width);
+                product(length(rows), width, seen, by_rows(scores, pitch), values, plain(y, out), false,
+                        next_runs(job, own + head * width, group, rows, step),
+                        next_runs(job, y - rows.start * out, group, rows, out));
+                for (Index row = 0; row < length(rows); row++)
+                    scale_floats(y + row * out, y + row * out, inverses[row], width);
             }
     }
 }
 
 /* Turns scores into weights, and the weights' gradients into the scores'. */
-static void weigh_row(const Attention *job, float *weights, float *slopes, Index sample, Index row, Index seen, float total,
-                      const float *y, const float *dy) {
+static void weigh_row(const Attention *job, float *weights, float *slopes, Index sample, Index row, Index seen,
+                      float total, const float *y, const float *dy) {
     const Index count = job->causal ? smaller(seen, row + 1) : seen;
     const float scale = 1 / sqrtf(job->width), factor = add_mask(job, weights, sample, row, count);
     Vector sum = splat(0);
@@ -123,20 +138,28 @@ static void pass_back(const void *arguments, Range items, float *workspace) {
             for (Range rows = first_block(up_to(job->steps), BLOCK_QUERIES, TILE_ROWS); length(rows);
                  rows = next_block(up_to(job->steps), rows)) {
                 Index seen = job->causal ? smaller(all, rows.stop) : all, count = length(rows);
+                Range own = up_to(count);
                 Index query = first + rows.start * step + head * width;
                 Index result = (sample * job->steps + rows.start) * out + head * width;
                 const float *dy = job->dy + result, *totals = job->totals + (sample * job->heads + head) * job->steps;
                 product(count, round_up(seen, LANES), width, by_rows(job->packed + query, step), keys_across,
-                        plain(weights, pitch), false);
-                product(count, round_up(seen, LANES), width, by_rows(dy, out), values_across, plain(slopes, pitch), false);
+                        plain(weights, pitch), false, next_runs(job, job->packed + key, group, rows, step),
+                        next_runs(job, job->packed + value, group, rows, step));
+                product(count, round_up(seen, LANES), width, by_rows(dy, out), values_across, plain(slopes, pitch),
+                        false, next_runs(job, job->packed + query, group, own, step),
+                        next_runs(job, dy, group, own, out));
                 for (Index row = 0; row < count; row++)
                     weigh_row(job, weights + row * pitch, slopes + row * pitch, sample, rows.start + row, seen,
                               totals[rows.start + row], job->y + result + row * out, dy + row * out);
-                product(count, width, seen, by_rows(slopes, pitch), keys, plain(job->dpacked + query, step), false);
+                product(count, width, seen, by_rows(slopes, pitch), keys, plain(job->dpacked + query, step), false,
+                        next_runs(job, job->y + result, group, own, out),
+                        next_runs(job, job->dpacked + query, group, own, step));
                 product(seen, width, count, transposed(by_rows(slopes, pitch)),
-                        pack_rows(job->packed + query, step, count, width, block), plain(key_sums, dense), true);
-                product(seen, width, count, transposed(by_rows(weights, pitch)), pack_rows(dy, out, count, width, block),
-                        plain(value_sums, dense), true);
+                        pack_rows(job->packed + query, step, count, width, block), plain(key_sums, dense), true,
+                        next_runs(job, job->dpacked + key, group, rows, step), (Upcoming){0});
+                product(seen, width, count, transposed(by_rows(weights, pitch)),
+                        pack_rows(dy, out, count, width, block), plain(value_sums, dense), true,
+                        next_runs(job, job->dpacked + value, group, rows, step), (Upcoming){0});
             }
         for (Index row = 0; row < job->steps; row++) {
             copy_floats(job->dpacked + key + row * step, key_sums + row * dense, width);

@@ -139,7 +139,8 @@ INLINE void normalize_vector(const Normalize *normalize, const Channels *channel
     fetch_ahead(normalize->y + start + at);
     Vector y = normalized(channels, normalize->norm.x + start, at, count);
     if (normalize->skip) y += load_some(normalize->skip + start + at, count);
-    if (activation == RELU && normalize->mask) write_mask(normalize->mask + row * mask_bytes(&normalize->norm), at, count, y > 0);
+    if (activation == RELU && normalize->mask)
+        write_mask(normalize->mask + row * mask_bytes(&normalize->norm), at, count, y > 0);
     store_some(normalize->y + start + at, activated(y, activation), count);
 }
 
@@ -222,7 +223,8 @@ INLINE void add_gradient_rows(const NormalizeSums *arguments, Channels channels,
     Index width = job.norm.channels, whole = width / LANES * LANES;
     for (Index row = rows.start; row < rows.stop; row += 4, slopes = slopes ? slopes + 4 * width : NULL) {
         Range four = {row, smaller(row + 4, rows.stop)};
-        for (Index at = 0; at < whole; at += LANES) add_gradient_vectors(&job, &channels, four, at, LANES, slopes, sums, activation);
+        for (Index at = 0; at < whole; at += LANES)
+            add_gradient_vectors(&job, &channels, four, at, LANES, slopes, sums, activation);
         if (whole < width) add_gradient_vectors(&job, &channels, four, whole, width - whole, slopes, sums, activation);
     }
 }

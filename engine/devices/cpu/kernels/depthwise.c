@@ -63,7 +63,8 @@ INLINE void weigh(const Run *run, Index channel, Index lanes, const Form form, c
 /* Here a line's weights are its taps' running sums. */
 INLINE void add_to_weights(const Run *run, Index channel, Index lanes, const Form form) {
     Vector dy[LONGEST_RUN];
-    UNROLLED_FOR (int at = 0; at < run_length(form, TO_FILTER); at++) dy[at] = load_some(run->places[at] + channel, lanes);
+    UNROLLED_FOR (int at = 0; at < run_length(form, TO_FILTER); at++)
+        dy[at] = load_some(run->places[at] + channel, lanes);
     for (const Line *line = run->lines; line < run->lines + run->line_count; line++) {
         Vector sums[WIDEST];
         float *weights = line->weights + channel;
@@ -86,7 +87,8 @@ INLINE void fetch_next(const Run *run, Index channel, const Form form, const Pas
         __builtin_prefetch((char *)run->places[at] + sizeof(float) * (count * run->channels + channel));
     for (Index line = larger(0, run->line_count - (pass == TO_INPUT ? 1 : form.stride)); line < run->line_count; line++)
         UNROLLED_FOR (int pixel = pixel_count(form, pass) - step; pixel < pixel_count(form, pass); pixel++)
-            __builtin_prefetch((char *)run->lines[line].pixels[pixel] + sizeof(float) * (step * run->channels + channel));
+            __builtin_prefetch((char *)run->lines[line].pixels[pixel] +
+                               sizeof(float) * (step * run->channels + channel));
 }
 
 INLINE void sweep_channels(const Run *arguments, const Form form, const Pass pass) {
@@ -131,7 +133,9 @@ INLINE void sweep_row(const Row *row, const Form form, const Pass pass) {
     Run run = {.lines = lines, .channels = channels, .bias = row->bias, .relu = row->relu};
     for (Index x = back && form.stride == 2 ? -(across.before % 2) : 0; x < width; x += run_length(form, pass)) {
         UNROLLED_FOR (int at = 0; at < run_length(form, pass); at++)
-            run.places[at] = x + at >= 0 && x + at < width ? places + (x + at) * channels : pass == TO_FILTER ? zeros : spill;
+            run.places[at] = x + at >= 0 && x + at < width ? places + (x + at) * channels
+                             : pass == TO_FILTER           ? zeros
+                                                           : spill;
         run.line_count = 0;
         for (Index turn = 0; turn < down.kernel; turn++) {
             Index r = back ? down.kernel - 1 - turn : turn;
@@ -142,9 +146,10 @@ INLINE void sweep_row(const Row *row, const Form form, const Pass pass) {
                 Line *line = &lines[run.line_count++];
                 line->weights = row->weights + (r * across.kernel + s) * channels;
                 UNROLLED_FOR (int pixel = 0; pixel < pixel_count(form, pass); pixel++) {
-                    Index at = form.width == 1 ? back ? output_place(&across, x + pixel, s) : input_place(&across, x + pixel, s)
-                               : back          ? (x + across.before - form.width + 1) / form.stride + pixel
-                                               : x * form.stride - across.before + pixel;
+                    Index at = form.width == 1
+                                   ? back ? output_place(&across, x + pixel, s) : input_place(&across, x + pixel, s)
+                               : back ? (x + across.before - form.width + 1) / form.stride + pixel
+                                      : x * form.stride - across.before + pixel;
                     bool is_used = at >= 0 && at < source_width;
                     line->pixels[pixel] = is_used ? source + at * channels : zeros;
                 }
@@ -178,7 +183,9 @@ static void convolve_rows(const void *arguments, Range rows, float *workspace) {
     Index height = job->layer.window.y.output;
     fill_floats(workspace, 0, job->layer.groups);
     for (Index at = rows.start; at < rows.stop; at++)
-        sweep_in_form(&(Row){&job->layer, at / height, at % height, job->x, job->bias, job->y, (float *)job->filter, job->relu, workspace}, FORWARD);
+        sweep_in_form(&(Row){&job->layer, at / height, at % height, job->x, job->bias, job->y, (float *)job->filter,
+                             job->relu, workspace},
+                      FORWARD);
 }
 
 EXPORTED void singa_depthwise(Context *context, const Convolution *convolution) {
@@ -208,8 +215,12 @@ static void pass_back_part(const void *argument, Index task, float *workspace) {
         Index image = at / down->output, y = at % down->output;
         Range inputs = part_of(up_to(down->input), 1, down->output, y);
         for (Index row = inputs.start; gradient->dx && row < inputs.stop; row++)
-            sweep_in_form(&(Row){layer, image, row, gradient->dy, NULL, gradient->dx, (float *)gradient->filter, false, workspace}, TO_INPUT);
-        if (sums) sweep_in_form(&(Row){layer, image, y, gradient->x, NULL, (float *)gradient->dy, sums, false, workspace}, TO_FILTER);
+            sweep_in_form(&(Row){layer, image, row, gradient->dy, NULL, gradient->dx, (float *)gradient->filter, false,
+                                 workspace},
+                          TO_INPUT);
+        if (sums)
+            sweep_in_form(&(Row){layer, image, y, gradient->x, NULL, (float *)gradient->dy, sums, false, workspace},
+                          TO_FILTER);
     }
 }
 

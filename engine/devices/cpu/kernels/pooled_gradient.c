@@ -47,7 +47,8 @@ static void add_patches(const Term *terms, Index count, const float *source, Ind
         return;
     }
     for (Index row = 0; row < rows; row++, source += source_row, to += to_row)
-        for (Range part = first_block(up_to(vectors), MOST_ALONG, 1); length(part); part = next_block(up_to(vectors), part))
+        for (Range part = first_block(up_to(vectors), MOST_ALONG, 1); length(part);
+             part = next_block(up_to(vectors), part))
             UNROLLED_FOR (int size = 1; size <= MOST_ALONG; size++)
                 if (length(part) == size)
                     add_vectors(terms, count, source + part.start * LANES, LANES, to + part.start * LANES, LANES, size);
@@ -92,7 +93,8 @@ static Index pooled_pixels(const PooledGradient *arguments) {
 /* Lists hold one spare term, as each is written before it is known to count. */
 static Index workspace_floats(const Job *job) {
     const PooledGradient *arguments = job->arguments;
-    Index outputs = arguments->gradient.layer.outputs, taps = tap_count(&arguments->pooling), pixels = pooled_pixels(arguments);
+    Index outputs = arguments->gradient.layer.outputs, taps = tap_count(&arguments->pooling),
+          pixels = pooled_pixels(arguments);
     return 2 * job->image_floats + 2 * (taps * (outputs + 1) + pixels + 1) + 2 * taps + pixels;
 }
 
@@ -107,9 +109,11 @@ static void pass_back_images(const void *argument, Index task, float *workspace)
     float *x = workspace, *dx = x + job.image_floats;
     Term *by_tap = (Term *)(dx + job.image_floats), *by_output = by_tap + taps * (outputs + 1);
     int32_t *counts = (int32_t *)(by_output + pixels + 1), *tap_offsets = counts + taps, *corners = tap_offsets + taps;
-    for (Index tap = 0; tap < taps; tap++) tap_offsets[tap] = tap / pooling->x.kernel * down + tap % pooling->x.kernel * across;
+    for (Index tap = 0; tap < taps; tap++)
+        tap_offsets[tap] = tap / pooling->x.kernel * down + tap % pooling->x.kernel * across;
     for (Index at = 0; at < pixels; at++)
-        corners[at] = at / pooling->x.output * pooling->y.stride * down + at % pooling->x.output * pooling->x.stride * across;
+        corners[at] =
+            at / pooling->x.output * pooling->y.stride * down + at % pooling->x.output * pooling->x.stride * across;
     float *sums = gradient->dfilter ? job.sums + task * outputs * job.filter_floats : NULL;
     if (sums) fill_floats(sums, 0, outputs * job.filter_floats);
     fill_floats(x, 0, job.image_floats);
@@ -126,7 +130,9 @@ static void pass_back_images(const void *argument, Index task, float *workspace)
                 by_output[count] = (Term){dy[at], corners[pixel] + tap_offsets[winners[at]]};
                 count += dy[at] != 0;
             }
-            if (count) add_patches(by_output, count, x, job.image_row, sums + output * job.filter_floats, job.filter_row, rows, vectors);
+            if (count)
+                add_patches(by_output, count, x, job.image_row, sums + output * job.filter_floats, job.filter_row, rows,
+                            vectors);
         }
         if (!gradient->dx) continue;
         fill_floats(dx, 0, job.image_floats);
