@@ -74,18 +74,22 @@ def compare(net, file, x, pairs):
     return f"{own:,.1f} | {other:,.1f} | {statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
 
 
+def print_table(pairs, models=MODELS, batches=(1, 32)):
+    print(f"| Model | Batch | singa, ms | onnxruntime {onnxruntime.__version__}, ms | Ratio (range) |\n{'|---' * 5}|")
+    for model in models:
+        with tempfile.TemporaryDirectory() as folder:
+            net, file, x = exported(model, Path(folder), max(2, *batches))
+            for batch in batches:
+                print(f"| {model} | {batch} | {compare(net, file, x[:batch], pairs)} |", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("models", nargs="*", default=MODELS, metavar="MODEL")
     parser.add_argument("--pairs", type=int, default=3)
     parser.add_argument("--batches", type=int, nargs="+", default=[1, 32])
     options = parser.parse_args()
-    print(f"| Model | Batch | singa, ms | onnxruntime {onnxruntime.__version__}, ms | Ratio (range) |\n{'|---' * 5}|")
-    for model in options.models:
-        with tempfile.TemporaryDirectory() as folder:
-            net, file, x = exported(model, Path(folder), max(2, *options.batches))
-            for batch in options.batches:
-                print(f"| {model} | {batch} | {compare(net, file, x[:batch], options.pairs)} |", flush=True)
+    print_table(options.pairs, options.models, options.batches)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ Mistakes raise `UserError`, and failures `RunError`. Notices go to the `singa` a
 
 import os
 import signal
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -49,7 +50,7 @@ from singa_cli.job import plugins
 from singa_cli.job.loader import load_job, load_part
 from singa_cli.job.writer import one_line
 from singa_cli.store.claim import RUNS
-from singa_cli.store.given_data import store_data
+from singa_cli.store.given_data import store_data, with_targets
 from singa_cli.training.events import Observer, unobserved
 from singa_cli.training.trained_net import TrainedNet
 from singa_cli.ui.notebook import NotebookDisplay, is_in_notebook
@@ -103,15 +104,19 @@ def load(snapshot: PathName, *, device: str | None = None) -> LoadedModel:
 @checked
 def evaluate(
     snapshot: PathName,
-    data: PathName | None = None,
+    data: object = None,
     *,
     split: str | None = None,
     device: str | None = None,
     single_view: bool = False,
 ) -> EvaluationResult:
-    """Measures a snapshot or a run folder on labelled data, as `singa eval` does."""
-    source = None if data is None else os.fspath(data)
-    return evaluating.evaluate(Path(snapshot), source, split, device, None, single_view)
+    """Measures a snapshot or a run folder on labelled data, as `singa eval` does. `data` is as for `train`."""
+    with tempfile.TemporaryDirectory(prefix="singa-") as folder:
+        if not (data is None or isinstance(data, str | os.PathLike)):
+            data, targets = with_targets(data)
+            data = store_data(data, Path(folder), is_table=bool(targets))[0]
+        source = None if data is None else os.fspath(data)
+        return evaluating.evaluate(Path(snapshot), source, split, device, None, single_view)
 
 
 @checked
@@ -124,7 +129,10 @@ def predict(
     embed: bool = False,
     device: str | None = None,
 ) -> list[Prediction]:
-    """One prediction for each picture, row, array sample or text of the inputs, as `singa predict` gives."""
+    """One prediction for each picture, row, array sample or text of the inputs, as `singa predict` gives.
+
+    For data in memory, or for many calls, use `load`.
+    """
     blocks = predicting.predict(Path(snapshot), _several(inputs), top, device, None, None, _several(texts), embed)
     return [prediction for block in blocks for prediction in block]
 
@@ -176,9 +184,11 @@ def _source_of(data: object, folder: Path) -> Iterator[list[str]]:
     if data is None or isinstance(data, str | os.PathLike):
         yield [] if data is None else [f"data.source={one_line(os.fspath(data))}"]
         return
-    path, is_new = store_data(data, folder)
+    data, targets = with_targets(data)
+    path, is_new = store_data(data, folder, is_table=bool(targets))
     try:
-        yield [f"data.source={one_line(os.path.relpath(path))}"]
+        named = [f"data.target={one_line(targets if len(targets) > 1 else targets[0])}"] if targets else []
+        yield [f"data.source={one_line(os.path.relpath(path))}", *named]
     except UserError:
         if is_new:
             path.unlink(missing_ok=True)

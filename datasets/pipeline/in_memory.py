@@ -23,6 +23,7 @@ from singa.engine.arrays import Array, channels_first
 from singa.engine.errors import UserError
 
 _FEW_ROWS = 16
+_CHANNELS = ((), (1,), (3,), (4,))
 
 
 def of_table(cells: frames.Cells, request: Request) -> Examples:
@@ -54,6 +55,7 @@ def of_arrays(given: Array | Mapping[str, Any], request: Request) -> Examples:
     if isinstance(given, np.ndarray):
         shape = first.stored_shape
         is_one = given.shape in (shape, channels_first(shape)) or (shape[2:] == (1,) and given.shape == shape[:2])
+        is_one |= first.has_pixels and given.ndim == 3 and shape[2] > 1 and shape[2] in (given.shape[0], given.shape[2])
         is_one |= bool(first.vocabulary_size) and given.ndim == 1 and given.dtype.kind != "U"
         given = {"x": given[None] if is_one else given}
     found = Arrays(location="arrays").splits_of(
@@ -77,6 +79,7 @@ def as_array(name: str, given: object) -> Array:
 def as_photo(given: str | os.PathLike[str] | Image.Image | Array) -> Photo:
     """One that was only opened is read from its file, and so gets the pixels that `singa predict` would."""
     if isinstance(given, np.ndarray):
+        given = given if given.shape[2:] in _CHANNELS else given.transpose(1, 2, 0)
         return Image.fromarray(given[..., 0] if given.shape[2:] == (1,) else given)
     if isinstance(given, ImageFile) and given.tile and not given.decoderconfig and not given.tell():
         return given.filename if isinstance(given.filename, str) and os.path.isfile(given.filename) else given  # noqa: PTH113
@@ -84,7 +87,11 @@ def as_photo(given: str | os.PathLike[str] | Image.Image | Array) -> Photo:
 
 
 def is_picture(array: Array) -> bool:
-    return array.dtype == np.uint8 and array.size > 0 and array.shape[2:] in ((), (1,), (3,), (4,)) and array.ndim >= 2
+    """(H, W), (H, W, C) or (C, H, W), in bytes."""
+    is_planar = array.ndim == 3 and len(array) in (1, 3)
+    return (
+        array.dtype == np.uint8 and array.size > 0 and array.ndim >= 2 and (is_planar or array.shape[2:] in _CHANNELS)
+    )
 
 
 def of_photos(photos: Sequence[Photo], names: Sequence[str], known: Preprocessing) -> Examples:

@@ -1,5 +1,6 @@
 """Cutting a table of series into windows, each with the steps that follow it as its target."""
 
+import logging
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from singa.datasets.sources.base import Request, Survey
 from singa.datasets.sources.cell_columns import TARGET_KEY, offered_columns
 from singa.datasets.tables.cells import Cells
 from singa.datasets.tables.columns import Column
+from singa.datasets.tables.dates import has_zone
 from singa.datasets.tables.roles import CATEGORY, DATE, NUMBER
 from singa.datasets.tables.sheet import Lines
 from singa.datasets.tables.timeline import Timeline
@@ -18,6 +20,8 @@ from singa.datasets.targets import Values
 from singa.engine.arrays import Array
 from singa.engine.errors import UserError
 from singa.engine.text import counted
+
+logger = logging.getLogger(__name__)
 
 _USUAL_LENGTH, _MOST_USUAL_LENGTH, _MOST_FLAGGED_SERIES = 14, 104, 32
 
@@ -59,6 +63,9 @@ def windows_of(cells: Cells, request: Request) -> Examples:
     else:
         ends = np.flatnonzero(np.r_[ages[1:] == 0, True])
         ends = ends[np.argsort(cells.sheet.lines[ends])]
+        if (is_short := ages[ends] + 1 < length).any():
+            message = "%s: the net sees %d steps, and the series that end on %s have fewer. The first row fills in."
+            logger.warning(message, cells.sheet.path, length, cells.take(ends).sheet.line_list(is_short))
     table = CellColumns(cells, {}) if known else _offered(cells, request, target.name, timeline)
     column = WindowColumn(table, target.name, steps.positions, ends, length, season, timeline, steps.keys)
     told = cells.take(ends + bool(targets))
@@ -85,7 +92,9 @@ def _with_names(last: Cells, timeline: Timeline, times: Array) -> list[Column]:
     """A forecast says which series it continues, and the time of its first step."""
     columns = [last.sheet.column(name) for name in timeline.series]
     if timeline.time is not None:
-        columns.append(Column(timeline.time, list(map(timeline.after, times.tolist())), np.arange(len(times))))
+        is_utc = timeline.unit == "days" and any(map(has_zone, last.sheet.column(timeline.time).texts))
+        after = [timeline.after(time, is_utc) for time in times.tolist()]
+        columns.append(Column(timeline.time, after, np.arange(len(times))))
     return list({column.name: column for column in [*last.sheet.kept, *columns]}.values())
 
 

@@ -88,3 +88,7 @@ def _time(parts: dict[str, str]) -> float:
     offset = 60 * int(parts["zone_hour"] or 0) + int(parts["zone_minute"] or 0)
     minutes = 60 * hour + int(parts["minute"]) + (offset if parts["sign"] == "-" else -offset)
     return (60 * minutes + float((parts["second"] or "0").replace(",", "."))) / 86400
+
+
+def has_zone(text: str) -> bool:
+    return bool(re.search(r":\d\d(\.\d+)? ?(Z|UTC|GMT|[-+]\d\d(:?\d\d)?)$", text, re.IGNORECASE))

@@ -23,33 +23,40 @@ _ABSENT = ("nan", "<NA>", "NaT")
 
 
 def is_frame(given: object) -> bool:
-    return any(hasattr(type(given), name) for name in ("itertuples", "to_pydict", "iter_rows"))
+    return has_fields(given) or any(hasattr(type(given), name) for name in ("itertuples", "to_pydict", "iter_rows"))
+
+
+def has_fields(given: object) -> bool:
+    return isinstance(given, np.ndarray) and bool(given.dtype.names)
+
+
+def has_named_columns(given: Any) -> bool:
+    """pandas numbers the columns of a plain array."""
+    return is_frame(given) and not (hasattr(given, "iloc") and all(isinstance(name, int) for name in given.columns))
 
 
 def is_rows(given: Any, columns: Collection[str] = ()) -> bool:
     """A list of mappings; or a pandas row, which is known by naming one of `columns`."""
     if isinstance(given, list | tuple):
-        return bool(given) and all(isinstance(row, Mapping) for row in given)
+        return bool(given) and all(isinstance(row, Mapping) or hasattr(row, "iloc") for row in given)
     return hasattr(given, "iloc") and any(name in given.index for name in columns)
 
 
 def cells_of(given: Any) -> Cells:
     """By column, from a frame, a mapping of columns, one row as a mapping, or a list of such rows."""
     named: list[tuple[Any, list[Any]]]
-    if hasattr(type(given), "itertuples"):
-        given = with_named_index(given)
-        # One row is three times as quick to take as such, but would make floats of whole numbers.
-        row = given.iloc[0].to_numpy()[None] if len(given) == 1 else None
-        rows = row if row is not None and row.dtype == object else given.to_numpy(object)
-        named = list(zip(given.columns.tolist(), rows.T.tolist(), strict=True))
-    elif is_frame(given):
-        names = getattr(given, "column_names", None) or given.columns
-        named = [
-            (name, _values(given[place] if hasattr(given, "column_names") else given[name]))
-            for place, name in enumerate(names)
-        ]
+    if hasattr(type(given), "itertuples") and len(given := with_named_index(given)) == 1:
+        # One row is far quicker to take as such, but would make floats of whole numbers.
+        row = given.iloc[0].to_numpy()
+        row = row if row.dtype == object else given.to_numpy(object)[0]
+        named = [(name, [cell]) for name, cell in zip(given.columns.tolist(), row.tolist(), strict=True)]
+    elif hasattr(given, "column_names"):
+        named = list(zip(given.column_names, map(_values, given.columns), strict=True))
+    elif hasattr(type(given), "iter_rows") or has_fields(given):
+        named = [(name, _values(given[name])) for name in getattr(given, "columns", None) or given.dtype.names]
     elif not hasattr(given, "items"):
-        named = [(name, [row.get(name) for row in given]) for name in {name: None for row in given for name in row}]
+        rows = [dict(row.items()) for row in given]
+        named = [(name, [row.get(name) for row in rows]) for name in {name: None for row in rows for name in row}]
     elif all(_is_column(one) for _, one in given.items()):
         named = [(name, _values(one)) for name, one in given.items()]
     else:
@@ -64,6 +71,11 @@ def cells_of(given: Any) -> Cells:
     return cells
 
 
+def as_frame(given: Any) -> Any:
+    """A pandas column as a table, with its index."""
+    return given.to_frame() if hasattr(given, "to_frame") and hasattr(given, "iloc") else given
+
+
 def with_named_index(frame: Any) -> Any:
     """A pandas index that has a name, or holds times, is a column."""
     index = frame.index
@@ -73,18 +85,17 @@ def with_named_index(frame: Any) -> Any:
 
 
 def _is_column(value: object) -> bool:
-    return (isinstance(value, Collection | np.ndarray) and not isinstance(value, str | bytes | Mapping)) or hasattr(
-        value, "to_list"
-    )
+    return (isinstance(value, Collection) and not isinstance(value, str | bytes)) or hasattr(value, "to_list")
 
 
 def _values(column: Any) -> list[Any]:
     if isinstance(column, np.ndarray) and column.dtype.kind == "M":
         column = column.astype("datetime64[us]")
-    convert = next(
-        (getattr(column, name) for name in ("to_pylist", "to_list", "tolist") if hasattr(column, name)), None
-    )
-    return list(convert() if convert else column)
+    names = ("to_pylist", "to_list", "tolist", *["values"] * isinstance(column, Mapping))
+    values = list(next((getattr(column, name)() for name in names if hasattr(column, name)), column))
+    # Widened, 16.9 would be 16.899999618530273, and its row would fall into another split.
+    is_single = str(getattr(column, "dtype", getattr(column, "type", ""))).lower() in ("float32", "float")
+    return [float(str(np.float32(one))) if isinstance(one, float) else one for one in values] if is_single else values
 
 
 def text_of(value: Any) -> str:

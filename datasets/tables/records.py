@@ -5,6 +5,7 @@ import json
 import re
 import zipfile
 from collections.abc import Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +65,13 @@ def _require_room(path: Path) -> None:
                 raise UserError(f"{path} spans more cells than fit in memory. Delete stray cells, or save it as CSV.")
 
 
+def _is_by_columns(item: Any) -> bool:
+    """As pandas writes a table by default: each column maps the rows' numbers to its cells."""
+    columns = list(item.values()) if isinstance(item, dict) else []
+    are_alike = all(isinstance(cells, dict) and cells.keys() == columns[0].keys() for cells in columns)
+    return bool(columns and are_alike and all(map(str.isdecimal, columns[0])))
+
+
 class JsonRows:
     """An object a line, or one list of objects. The first row has all their keys, with nested ones as `outer.inner`."""
 
@@ -84,9 +92,13 @@ class JsonRows:
                 yield place, self._flat(item, place)
             return
         with opened(self._path) as file:
-            for line, text in enumerate(file, 1):
-                if text.strip():
-                    yield line, self._flat(self._parsed(text, line), line)
+            items = ((line, self._parsed(text, line)) for line, text in enumerate(file, 1) if text.strip())
+            first = list(islice(items, 2))
+            if len(first) == 1 and _is_by_columns(columns := first[0][1]):
+                rows = ({name: cells[row] for name, cells in columns.items()} for row in next(iter(columns.values())))
+                first = list(enumerate(rows, 1))
+            for line, item in chain(first, items):
+                yield line, self._flat(item, line)
 
     def _parsed(self, text: str | bytes, line: int) -> Any:
         try:

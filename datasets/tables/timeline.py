@@ -105,7 +105,7 @@ class Timeline(Spec):
         )
         return np.where(np.isnan(times), np.nan, counts)
 
-    def after(self, time: float) -> str:
+    def after(self, time: float, is_utc: bool = False) -> str:
         """The step that follows, as text."""
         if self.unit == "numbers":
             return f"{time + self.step:.15g}"
@@ -113,9 +113,8 @@ class Timeline(Spec):
         if self.unit == "weekdays":
             return str(np.busday_offset(day, round(self.step), "backward"))
         if self.unit == "days":
-            return (
-                str(np.datetime64(round((time + self.step) * 86400), "s")).removesuffix("T00:00:00").replace("T", " ")
-            )
+            moment = str(np.datetime64(round((time + self.step) * 86400), "s"))
+            return f"{moment}Z" if is_utc else moment.removesuffix("T00:00:00").replace("T", " ")
         month = day.astype("datetime64[M]")
         end = (month + round(self.step) + 1).astype("datetime64[D]") - 1
         is_last = (day + 1).astype("datetime64[M]") > month

@@ -13,7 +13,13 @@ from singa.engine.errors import UserError, suggest
 _Given = ParamSpec("_Given")
 _Result = TypeVar("_Result")
 
-_WANTED = {"int": "a whole number", "float": "a number", "bool": "True or False", "string": "text", "dict": "a mapping"}
+_WANTED = {
+    "int": "a whole number",
+    "float": "a number",
+    "bool": "True or False",
+    "string": "a string",
+    "dict": "a mapping",
+}
 
 
 def checked(function: Callable[_Given, _Result]) -> Callable[_Given, _Result]:
@@ -39,7 +45,10 @@ def checked(function: Callable[_Given, _Result]) -> Callable[_Given, _Result]:
             except ValidationError as error:
                 kinds = (detail["type"].partition("_")[0] for detail in error.errors())
                 wanted = " or ".join(dict.fromkeys(_WANTED[kind] for kind in kinds if kind in _WANTED)) or "a path"
-                raise UserError(f"{name}(): `{key}` takes {wanted}, not {reprlib.repr(value)}.") from None
+                is_plain = isinstance(value, str | int | float | list | tuple | dict | None)
+                found = reprlib.repr(value) if is_plain else f"a {type(value).__name__}"
+                advice = " For data in memory, use load()." * (key == "inputs")
+                raise UserError(f"{name}(): `{key}` takes {wanted}, not {found}.{advice}") from None
         return function(*bound.args, **bound.kwargs)
 
     return call

@@ -8,6 +8,7 @@ from singa.engine.arrays import Shape, channels_first
 from singa.engine.cluster.spec import ClusterSpec
 from singa.engine.devices.base import Device
 from singa_cli.actions.onnx_file import plain_job, planned
+from singa_cli.actions.sweep.space import checked_space, require_ranking
 from singa_cli.job.loader import LoadedJob
 from singa_cli.job.spec import Job
 from singa_cli.store.pretrained import onnx_file
@@ -20,6 +21,7 @@ from singa_cli.training.compiled_job import (
     require_memory,
 )
 from singa_cli.training.first_weights import given_weights
+from singa_cli.training.heads import deciding_label
 from singa_cli.training.job_data import for_last_layer, open_job_data
 
 
@@ -59,6 +61,10 @@ def check(loaded: LoadedJob) -> Summary:
             feed = RandomBatches(data, batch_size * (job.updater.accumulate or 1))
             compiled = compile_feed(job, for_last_layer(job, data), batch_size, feed, device)
         require_memory(compiled)
+        if job.sweep:
+            require_ranking(compiled.data)
+            label = deciding_label(job, compiled.setup.heads)
+            checked_space(loaded, job.sweep.space, label, lambda changed: check_before_download(changed.job))
         net = compiled.step.net
         given_weights(job, compiled.data, net)
     learned = [parameter for parameter in net.parameters if parameter.learned]

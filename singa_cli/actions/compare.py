@@ -74,8 +74,11 @@ class _Measured:
             return False
         return all(
             one.target.name == two.target.name
-            and (not one.target.has_values or one.target.given(one.stored) == two.target.given(two.stored))
-            and (one.target.has_values or np.array_equal(one.stored, two.stored))
+            and (
+                one.target.given(one.stored) == two.target.given(two.stored)
+                if all(each.target.has_values and not each.target.has_positions for each in (one, two))
+                else np.array_equal(one.stored, two.stored)
+            )
             for one, two in zip(self.judged, other.judged, strict=False)
         )
 
@@ -93,8 +96,15 @@ def compare(
     if source is not None and split_name is not None:
         raise UserError("--split picks a part of a run's own data, so it does not go with --data.")
     runs, measured, jobs, signs, logs = list[ComparedRun](), list[_Measured | None](), [], [], []
-    for path in paths:
-        net = TrainedNet.open(path, source)
+    nets = [TrainedNet.open(path, source) for path in paths]
+    splits = [net.metadata.data.splits for net in nets]
+    if (
+        not (source or split_name)
+        and len({"validation" in own for own in splits}) > 1
+        and all("test" in own for own in splits)
+    ):
+        split_name = "test"
+    for path, net in zip(paths, nets, strict=True):
         heads = net.setup.heads
         run, own = _measure(path, net, source, split_name, device, progress)
         runs.append(run)
@@ -116,14 +126,15 @@ def compare(
         runs[place] = replace(
             run,
             settings={key: jobs[place].get(key) for key in differing},
-            is_best=place == best,
+            is_best=place == best and any(one.is_like(top) for one in measured if one and top and one is not top),
             same_samples=is_alike,
             p_value=chance,
             significant=None if chance is None else chance < LEVEL,
             curve=_curve(logs[place], label),
         )
     if others := [str(run.run) for run, own in zip(runs, measured, strict=True) if own and not run.same_samples]:
-        message = "%s and %s were measured on different samples, so their figures may not be comparable. Try --data."
+        message = "%s and %s were measured on different samples, so their figures may not be comparable."
+        message += " --data measures them on the same, which none should have trained on."
         logger.warning(message, runs[best].run, ", ".join(others))
     return Comparison(label, runs)
 
@@ -141,7 +152,7 @@ def _measure(
     except UserError as error:
         latest = net.metadata.state.latest
         if source or split_name or latest is None or latest.step != net.metadata.step:
-            raise UserError(f"{path}: {error}") from error
+            raise UserError(str(error) if str(path) in str(error) else f"{path}: {error}") from error
         logger.warning("%s has only its stored figures, and no test. %s", path, str(error).partition("\n")[0])
         return ComparedRun(path, {}, latest.split, net.metadata.data.splits[latest.split], latest.metrics), None
     evaluation = net.evaluate(split, device)[0]

@@ -38,6 +38,7 @@ class FoldsResult:
     baseline: dict[str, float]
     samples: int
     predictions: Path | None
+    """`None` where no row of a table could hold one."""
     seconds: float
     signal: int | None = None
 
@@ -70,12 +71,15 @@ def train_folds(
             return FoldsResult(folder.path, [], {}, {}, {}, 0, None, 0, results[-1].signal)
     folds, baselines = [one.test_metrics or {} for one in results], [one.baseline or {} for one in results]
     mean, deviation = _over_folds(folds, statistics.fmean), _over_folds(folds, statistics.stdev)
+    target = workers.lead(lambda: TrainedNet.open(folder.run(1)).metadata.preprocessing.targets[0])
+    predictions = folder.predictions if target.has_answers and target.truth is None else None
     if workers.leads:
-        write_table(folder.predictions, _out_of_fold(folder, results[0].device))
+        if predictions:
+            write_table(predictions, _out_of_fold(folder, results[0].device))
         folder.write_summary(count, folds=folds, mean=mean, deviation=deviation)
     samples, seconds = sum(one.test_samples or 0 for one in results), sum(one.seconds for one in results)
     baseline = _over_folds(baselines, statistics.fmean)
-    return FoldsResult(folder.path, folds, mean, deviation, baseline, samples, folder.predictions, seconds)
+    return FoldsResult(folder.path, folds, mean, deviation, baseline, samples, predictions, seconds)
 
 
 def _fold_of(job: Job, number: int, count: int) -> Job:

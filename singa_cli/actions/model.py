@@ -117,10 +117,16 @@ class LoadedModel:
             yield from of(lambda request, _: in_memory.of_table(given, request))
 
     def _sorted(self, given: Any) -> tuple[Literal["paths", "texts", "arrays", "pictures", "table"], Any]:
+        if self._requests[0][0].is_forecast:
+            given = frames.as_frame(given)
         first, has_names = self._data.inputs[0], isinstance(given, Mapping) or frames.is_frame(given)
         lists_photos = first.has_pixels and frames.is_frame(given)
         if lists_photos or (self._reads_table and (has_names or frames.is_rows(given, self._columns))):
             return "table", frames.cells_of(given)
+        if frames.has_named_columns(given):
+            raise UserError(
+                "This net was trained on arrays, whose columns have no names. Give an array in their order."
+            )
         if has_names:
             return "arrays", given if isinstance(given, Mapping) else in_memory.as_array("inputs", given)
         if isinstance(given, str | os.PathLike | Image.Image):
@@ -130,8 +136,9 @@ class LoadedModel:
             given = [given] if self._is_photo(given) else given.tolist() if given.dtype.kind in "UO" else given
         if not isinstance(given, list | tuple | np.ndarray) or not getattr(given, "ndim", 1):
             raise UserError(f"The inputs are paths, a table, arrays, pictures or texts, not a {type(given).__name__}.")
-        if len(given) and self._data.tokens and all(isinstance(one, str) for one in given):
-            return "texts", given
+        has_texts = self._data.tokens and any(isinstance(one, str) for one in given)
+        if has_texts and all(isinstance(one, str) or not frames.text_of(one) for one in given):  # Some may be missing.
+            return "texts", list(map(frames.text_of, given))
         if len(given) and first.has_pixels and all(map(self._is_photo, given)):
             return "pictures", given
         if all(isinstance(one, str | os.PathLike) for one in given):

@@ -20,7 +20,6 @@ from singa.engine.nn.net import is_onnx
 from singa.engine.progress import tracked
 from singa.engine.trainer.predictor import Predictor, embeddings, logits, next_token
 from singa_cli.actions.onnx_file import plain_outputs
-from singa_cli.store.folds import FoldsFolder
 from singa_cli.store.outputs import prepare_output
 from singa_cli.store.prediction_table import SEPARATORS, write_rows, write_table
 from singa_cli.store.pretrained import onnx_file
@@ -267,9 +266,7 @@ def predict(
     if output is not None:
         _require_table(output, may_be_array=embed and not keep)
         for net in loaded.nets:
-            prepare_output(
-                output, net.own_files(inputs) | {"one of the folds' files": [FoldsFolder(snapshot).predictions]}
-            )
+            prepare_output(output, net.own_files(inputs))
     return loaded.blocks(inputs, texts, top, embed, keep, progress)
 
 

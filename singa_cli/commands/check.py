@@ -1,6 +1,7 @@
 """`singa check`."""
 
 import math
+from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 import click
@@ -34,10 +35,16 @@ def command(job: str, overrides: tuple[str, ...], find_rate: bool, device: str |
         from singa.engine.nn.net import is_onnx
         from singa_cli.actions.check import check, check_onnx
         from singa_cli.job.loader import load_job
+        from singa_cli.ui.notices import quietly
 
     if find_rate and is_onnx(job):
         raise click.UsageError("--find-rate needs a job. Name the file in its net.model.")
-    summary = check_onnx(job, overrides, device) if is_onnx(job) else check(loaded := load_job(job, overrides, device))
+    if is_onnx(job):
+        summary = check_onnx(job, overrides, device)
+    else:
+        loaded = load_job(job, overrides, device)
+        with quietly() if find_rate else nullcontext():
+            summary = check(loaded)
     trial = _tried(loaded) if find_rate else None
     if as_json:
         terminal.print_json(asdict(summary) | (asdict(trial) if trial else {}))
@@ -63,7 +70,13 @@ def _print_trial(trial: "RateTrial", own_rate: float) -> None:
     chosen = min(curve, key=lambda point: abs(point[0] - math.log10(trial.learning_rate)))
     terminal.print_text("loss by learning rate")
     print_plot({".": curve, "#": [chosen]}, lambda power: f"{10**power:.1e}", lambda loss: number_text(loss, 3))
-    terminal.print_text(f"Try updater.learning_rate={trial.learning_rate:g}, marked #. The job has {own_rate:g}.")
+    is_fine = trial.learning_rate <= own_rate <= trial.rates[trial.losses.index(min(trial.losses))]
+    own = (
+        f"The job's {own_rate:g} lies before the lowest loss too, and may do as well"
+        if is_fine
+        else f"The job has {own_rate:g}"
+    )
+    terminal.print_text(f"Try updater.learning_rate={trial.learning_rate:g}, marked #. {own}.")
 
 
 def _print(summary: "Summary") -> None:

@@ -13,6 +13,8 @@ from singa_cli.ui import terminal
 if TYPE_CHECKING:
     from singa_cli.actions.sweep import SweepResult
 
+_STOPPED = "Stopped and saved. The same command continues the sweep."
+
 
 @click.command()
 @click.argument("job")
@@ -47,9 +49,13 @@ def command(
 
     budget = [f"sweep.{key}={value}" for key, value in (("trials", trials), ("minutes", minutes)) if value is not None]
     with download_progress() as progress:
-        result = sweep(load_job(job, [*overrides, *budget], device), out, workers, terminal.notice, progress)
+        try:
+            result = sweep(load_job(job, [*overrides, *budget], device), out, workers, terminal.notice, progress)
+        except (KeyboardInterrupt, SystemExit) as stop:
+            terminal.notice(_STOPPED)
+            return stop.code if isinstance(stop, SystemExit) and isinstance(stop.code, int) else 130
     if result.best is None or result.winner is None:
-        terminal.notice("Stopped and saved. The same command continues the sweep.")
+        terminal.notice(_STOPPED)
         return 128 + (result.signal or 0)
     if as_json:
         tested = {key: value for key, value in vars(result.winner).items() if key.startswith(("test_", "baseline"))}

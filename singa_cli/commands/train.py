@@ -91,7 +91,8 @@ def _tell_of_folds(result: "FoldsResult", as_json: bool) -> int:
         [name, *(figure_text(one, row[one]) if one in row else "" for one in labels)] for name, row in named.items()
     ]
     terminal.print_table(["test", *labels], rows, right=range(1, len(labels) + 1))
-    terminal.print_text(f"{counted(result.samples, 'out-of-fold prediction')} in {result.predictions}")
+    if result.predictions:
+        terminal.print_text(f"{counted(result.samples, 'out-of-fold prediction')} in {result.predictions}")
     terminal.print_text(f"{result.run} stands for all the nets, as in: singa predict {result.run} INPUT")
     return 0
 

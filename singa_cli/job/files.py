@@ -10,6 +10,7 @@ from singa.engine.text import shortened
 from singa_cli.job import limits
 from singa_cli.job.nodes import Origin
 
+BEST_JOB = "best.yaml"
 RUN_JOB = "job.yaml"
 RUN_JOB_HEADING = "# The job of this run, as singa resolved it."
 JOB_ENDINGS = (".yaml", ".yml")
@@ -36,6 +37,8 @@ def job_file(path: Path, written: str) -> Path:
     if os.path.isdir(path):  # noqa: PTH112
         if (path / RUN_JOB).is_file():
             return path / RUN_JOB
+        if (path / BEST_JOB).is_file():
+            raise UserError(f"{written} holds a sweep. The job of its winner is {Path(written, BEST_JOB)}.")
         raise UserError(
             f"{written} is a folder with no {RUN_JOB} in it, so it is not a run. "
             f"If it holds data, `singa init {written}` writes a job for it."

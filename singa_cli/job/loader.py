@@ -18,6 +18,7 @@ from singa_cli.job.overrides import read_override
 from singa_cli.job.reader import Budget, read_python, read_yaml
 from singa_cli.job.scalars import absolute
 from singa_cli.job.spec import Job
+from singa_cli.job.sweep import with_dotted_space
 from singa_cli.job.writer import job_to_yaml, one_line
 
 __all__ = ["LoadedJob", "job_to_yaml", "load_job", "load_part", "shipped_jobs"]
@@ -91,7 +92,7 @@ def load_job(
             name = file.parent.name if run_folder or path.is_dir() else path.stem
         for argument in [*overrides, f"device={device}"] if device else overrides:
             tree = reader.override(tree, argument)
-        job = convert(tree, Job, mistakes)
+        job = convert(tree := with_dotted_space(tree), Job, mistakes)
     return LoadedJob(job, name, run_folder, tree)
 
 

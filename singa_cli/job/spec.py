@@ -84,4 +84,4 @@ class Job(Spec):
     gpu: GpuSpec = GpuSpec()
     """Switches for the optimisations of `cuda` and `opencl`. Each is on unless `plain` is."""
     sweep: SweepSpec | None = None
-    """What `singa sweep` tries. Other commands pass over it."""
+    """What `singa sweep` tries. `singa check` checks it, and other commands pass over it."""

@@ -1,11 +1,14 @@
 """The `sweep` block: which keys `singa sweep` varies, and over what."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from singa.engine.errors import suggest
 from singa.engine.parts import Positive, Spec
+from singa_cli.job.nodes import Entries, Entry
 
 MOST_TRIALS = 10_000
 _Values = Annotated[list[Any], Field(min_length=1, max_length=1000)]
@@ -56,3 +59,28 @@ class SweepSpec(Spec):
     """Stop a trial that is behind most others. The default is to do so unless the space has only grids."""
     space: dict[str, Annotated[Dimension, BeforeValidator(_listed)]] = {}
     """By dotted key. The default varies the rate, the weight decay, the batch size and a model's dropout."""
+
+
+def with_dotted_space(job: Entries) -> Entries:
+    """The space may also nest its keys, as the job itself does."""
+    sweep = job.entries["sweep"].value if "sweep" in job.entries else None
+    if not isinstance(sweep, Entries) or "space" not in sweep.entries:
+        return job
+    place, space = sweep.entries["space"]
+    if not isinstance(space, Entries):
+        return job
+    sweep = replace(sweep, entries=sweep.entries | {"space": Entry(place, Entries(space.place, dict(_dotted(space))))})
+    return replace(job, entries=job.entries | {"sweep": Entry(job.entries["sweep"].place, sweep)})
+
+
+def _dotted(block: Entries, prefix: str = "") -> Iterator[tuple[str, Entry]]:
+    for name, entry in block.entries.items():
+        inner, ways = entry.value, Dimension.model_fields
+        if (
+            isinstance(inner, Entries)
+            and inner.entries
+            and not any(key in ways or suggest(key, ways) for key in inner.entries)
+        ):
+            yield from _dotted(inner, f"{prefix}{name}.")
+        else:
+            yield prefix + name, entry

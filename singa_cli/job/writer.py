@@ -75,7 +75,7 @@ def _represent_text(dumper: _Dumper, text: str) -> yaml.Node:
 
 
 def _represent_list(dumper: _Dumper, items: list[Any]) -> yaml.Node:
-    fits = not _holds_mappings(items) and len(str(items)) <= _LONGEST_LINE
+    fits = dumper.default_flow_style or (not _holds_mappings(items) and len(str(items)) <= _LONGEST_LINE)
     node = dumper.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=fits)
     for item, child in zip(items, node.value, strict=True):
         if isinstance(child, yaml.MappingNode):

@@ -227,6 +227,8 @@ def open_snapshot(path: Path) -> tuple[Path, Snapshot]:
         raise UserError(
             f"{path} holds a net for each fold, and this takes one. Name it, as in {FoldsFolder(path).run(1)}."
         )
+    if not files and SweepFolder(path.parent).facts:
+        raise UserError(f"{path} did not win its sweep, so it kept no snapshot. `singa train {path}` trains it again.")
     if not files:
         raise UserError(f"{path} holds no snapshot. Give a run folder, such as runs/quickstart, or a snapshot file.")
     for file, fallback in itertools.pairwise(files):

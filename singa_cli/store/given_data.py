@@ -20,6 +20,7 @@ from singa.datasets.sources.choice import PICTURE_ENDINGS
 from singa.datasets.tables import frames
 from singa.engine.errors import UserError
 from singa.engine.files import replacing
+from singa.engine.text import quoted
 
 _MANY_CELLS = 200_000
 _ARRAY_NAME = re.compile(
@@ -27,10 +28,34 @@ _ARRAY_NAME = re.compile(
 )
 
 
-def store_data(data: Any, folder: Path) -> tuple[Path, bool]:
+def with_targets(data: Any) -> tuple[Any, list[str]]:
+    """A pair (x, y) as arrays; or if x has named columns, as one table, with the names of y's columns."""
+    if isinstance(data, tuple) and len(data) == 2:
+        data = {"x": data[0], "y": data[1]}
+    if not (isinstance(data, Mapping) and data.keys() == {"x", "y"} and frames.has_named_columns(data["x"])):
+        return {"x": data} if isinstance(data, np.ndarray) and not frames.has_fields(data) else frames.as_frame(
+            data
+        ), []
+    inputs, y = frames.cells_of(data["x"]), data["y"]
+    if frames.is_frame(y):
+        targets = {
+            name: cells
+            for name, cells in frames.cells_of(y).items()
+            if name in map(str, getattr(y, "column_names", y.columns))
+        }
+    else:
+        columns = y.T if getattr(y, "ndim", 1) == 2 else [y]
+        names = (
+            [f"y{place}" for place in range(len(columns))] if len(columns) > 1 else [getattr(y, "name", None) or "y"]
+        )
+        targets = frames.cells_of(dict(zip(names, columns, strict=True)))
+    if shared := inputs.keys() & targets.keys():
+        raise UserError(f"{quoted(min(shared))} is a column of both x and y. Drop it from x.")
+    return frames.cells_of(inputs | targets), list(targets)
+
+
+def store_data(data: Any, folder: Path, is_table: bool = False) -> tuple[Path, bool]:
     """The file, which is named after its content, and whether it is new."""
-    if isinstance(data, np.ndarray) or (isinstance(data, tuple) and len(data) == 2):
-        data = {"x": data} if isinstance(data, np.ndarray) else {"x": data[0], "y": data[1]}
     if not (frames.is_frame(data) or frames.is_rows(data) or isinstance(data, Mapping)):
         raise UserError(
             f"`data` takes a table, a mapping of names to arrays, or a pair (x, y), not a {type(data).__name__}."
@@ -39,7 +64,7 @@ def store_data(data: Any, folder: Path) -> tuple[Path, bool]:
     draft = folder / f".{uuid4().hex}"
     try:
         with replacing(draft) as file:
-            ending = _write_arrays(data, file) if _holds_arrays(data) else _write_table(data, file)
+            ending = _write_arrays(data, file) if _holds_arrays(data) and not is_table else _write_table(data, file)
         with draft.open("rb") as stored:
             path = folder / f"data-{hashlib.file_digest(stored, 'sha256').hexdigest()[:16]}{ending}"
         is_new = not path.exists()
@@ -69,7 +94,7 @@ def _write_arrays(arrays: Mapping[str, Any], file: BinaryIO) -> str:
 
 
 def _write_table(table: Any, file: BinaryIO) -> str:
-    if frames.is_frame(table) and len(table) * len(table.columns) > _MANY_CELLS and not _lists_photos(table[:1]):
+    if hasattr(table, "columns") and len(table) * len(table.columns) > _MANY_CELLS and not _lists_photos(table[:1]):
         with suppress(ImportError, TypeError, ValueError):  # Arrow is an extra, and refuses a column of mixed types.
             import pyarrow.parquet
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from singa.engine.files import replacing
+from singa_cli.job.files import BEST_JOB
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class SweepFolder:
 
     @property
     def best_job(self) -> Path:
-        return self.path / "best.yaml"
+        return self.path / BEST_JOB
 
     @property
     def report(self) -> Path:

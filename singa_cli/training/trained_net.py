@@ -24,9 +24,11 @@ from singa.engine.trainer.step import FrozenStart, TrainingSetup
 from singa_cli.job import plugins
 from singa_cli.job.spec import Job
 from singa_cli.store.folder import RunFolder, open_snapshot
+from singa_cli.store.folds import FoldsFolder
 from singa_cli.store.locations import paths_in
 from singa_cli.store.metadata import DataMetadata, RunMetadata, RunState
 from singa_cli.store.pretrained import is_pretrained, pretrained_model
+from singa_cli.store.sweeps import SweepFolder
 from singa_cli.store.weights import weights_of
 from singa_cli.training.compiled_job import device_for, setup_of
 from singa_cli.training.features import Features, frozen_start
@@ -86,10 +88,14 @@ class TrainedNet:
     def own_files(self, inputs: Sequence[str] = ()) -> dict[str, list[object]]:
         """What a command that uses this net must not overwrite, by role."""
         job, run = self.job, RunFolder(self.path.parent)
+        sweep, folds = SweepFolder(run.path.parent), FoldsFolder(run.path.parent)
         published = Path(job.net.pretrained).glob("*") if job.net.pretrained else ()
         return {
             "an input": [*inputs, self.path, *plugins.loaded_files()],
             "what the net was trained from": [*paths_in(job).values(), job.data.source, job.net.weights, *published],
+            "one of a sweep's or of folds' own files": [sweep.summary, sweep.journal, sweep.best_job, sweep.report]
+            * bool(sweep.facts)
+            + [folds.summary, folds.predictions] * bool(folds.count),
             "one of the run's own files": [
                 run.job,
                 run.metrics,

@@ -29,3 +29,14 @@ def showing_logs() -> Iterator[None]:
         for logger, level in levels.items():
             logger.removeHandler(handler)
             logger.setLevel(level)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """For work whose notices are given at another time."""
+    earlier = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(earlier)

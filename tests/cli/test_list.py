@@ -43,9 +43,10 @@ def test_spellings_of_a_kind(listed, spelling, kind):
 
 def test_one_part(listed):
     keys = {key["name"]: key for key in listed("layer", "conv", "--json")["keys"]}
-    assert (keys["filters"]["required"], keys["stride"]["default"], keys["bias"]["takes"]) == (True, 1, "true or false")
+    assert (keys["stride"]["default"], keys["bias"]["takes"]) == (1, "true or false")
+    assert [key["name"] for key in listed("layer", "lstm", "--json")["keys"] if key["required"]] == ["units"]
     assert "channels" in keys["filters"]["description"]
-    assert "filters: a whole number of at least 1 (required)" in listed("layer", "conv")
+    assert "units: a whole number of at least 1 (required)" in listed("layer", "lstm")
     assert listed("Conv") == listed("layers", "conv")
 
 

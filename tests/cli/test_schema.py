@@ -50,7 +50,7 @@ def test_shipped_jobs_as_written_and_resolved(validator):
         (LEAST + "updater: {learning_rate: -1}", False),
         (LEAST + "updater: {learning_rat: 1}", False),
         (LAYERS + "[rleu]", False),
-        (LAYERS + "[{type: conv}]", False),
+        (LAYERS + "[{type: lstm}]", False),
         (LAYERS + "[{filters: 3}]", False),
         (LAYERS + "[{type: residual, layers: [{type: conv, filters: 3, kernel: [3, 1, 1]}]}]", False),
     ],

@@ -10,8 +10,6 @@ from cpu.random_shapes import (
     wide_winograd,
 )
 
-from singa.engine.devices import open_device
-from singa.engine.devices.base import DeviceOptions
 from singa.engine.graph.expression import HARD_SWISH, SILU, operand
 from singa.engine.graph.ops.batch_norm import Normalize
 from singa.engine.graph.ops.convolution import convolution
@@ -104,8 +102,3 @@ def test_a_convolution_passes_back_only_what_won_the_pooling(open_variant, froze
 def test_norms_have_the_mobile_nets_activations_built_in(open_variant, activation):
     assert activation(operand(0)) in (SILU, HARD_SWISH)
     assert_matches_reference(norm_case((3, 5, 7, 21), activation), open_variant())
-
-
-def test_op_suite_in_bfloat16():
-    for case in CASES.values():
-        assert_matches_reference(case, open_device("cpu", DeviceOptions("bfloat16")))

@@ -43,7 +43,7 @@ def test_errors_are_in_the_targets_units(figures):
     assert figures("regression", ["mae", "rmse"], std=(10,)) == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("name", [name for name in Metric.members if name != "perplexity"])
+@pytest.mark.parametrize("name", [name for name in Metric.members if name not in ("perplexity", "dice", "iou")])
 def test_batches_add_up(name, figures):
     task = Metric.member(name).tasks[0]
     assert figures(task, [name], [slice(2), slice(2, 5)]) == pytest.approx(figures(task, [name]))

@@ -30,7 +30,7 @@ def test_a_worse_run_is_told_from_chance(singa, keys):
 def test_runs_on_other_samples_get_no_test_until_they_share_data(singa, capsys):
     for seed in (0, 1):
         singa("train", "job.yaml", f"data.split_seed={seed}", "--out", seed)
-    assert [one["p_value"] for one in singa("compare", 0, 1)["runs"]] == [None, None]
+    assert [(one["p_value"], one["is_best"]) for one in singa("compare", 0, 1)["runs"]] == [(None, False)] * 2
     assert "different samples" in singa.notices
     assert any(one["p_value"] for one in singa("compare", 0, 1, "--data", "rows.csv")["runs"])
     assert "at least two" in singa("compare", 0, fails=True)

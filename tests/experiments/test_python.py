@@ -90,6 +90,8 @@ def test_arrays_train_and_predict(singa):
     model, wanted = api.load(results[0].run), scores(singa("predict", results[0].run, "arrays.npz"))
     for given in (x, {"x": x}, x.tolist(), list(x), pd.DataFrame(x)):
         np.testing.assert_array_equal(scores(model.predict(given)), wanted)
+    with pytest.raises(api.UserError, match="no names"):
+        model.predict(pd.DataFrame(x, columns=list("edcba")))
     np.testing.assert_allclose(scores(model.predict(x[3])), wanted[3:4], atol=1e-6)
 
 
@@ -103,7 +105,9 @@ def test_pictures_in_any_form_and_a_frame_that_lists_them(singa):
     opened = [Image.open(path) for path in paths]
     for given in (paths, map(Path, paths), opened, frame):
         np.testing.assert_allclose(scores(model.predict(given)), wanted, atol=1e-6)
-    for given in ([one.copy() for one in opened], list(map(np.asarray, opened))):
+    planar = [np.asarray(one).transpose(2, 0, 1) for one in opened]
+    np.testing.assert_allclose(scores(model.predict(planar[2])), wanted[2:3], atol=1e-6)
+    for given in ([one.copy() for one in opened], list(map(np.asarray, opened)), planar):
         np.testing.assert_allclose(scores(model.predict(given)), wanted, atol=1e-6)
     np.testing.assert_allclose(scores(model.predict(np.asarray(opened[2]))), wanted[2:3], atol=1e-6)
 
@@ -118,6 +122,7 @@ def test_a_string_is_text_even_if_a_file_has_that_name(singa):
     Path("secret.txt").write_text("good thing")
     model = api.load(run)
     assert model.predict("secret.txt") == singa("predict", run, "--text", "secret.txt")
+    assert scores(model.predict(["good", np.nan])).tolist() == scores(model.predict(["good", ""])).tolist()
     assert model.predict(Path("secret.txt"))[0].scores == model.predict("good thing")[0].scores
     np.testing.assert_array_equal(scores(model.predict(frame["text"])), scores(model.predict(frame)))
 
@@ -170,3 +175,24 @@ def test_a_notebook_gets_one_output_that_is_updated(frame, monkeypatch):
     api.train(JOB, data=frame, out="<b>")
     assert len(shown) == 1 and "epoch 2/2" in updates[-1]["text/plain"]
     assert '<progress value="1.000"' in updates[-1]["text/html"] and "<b>" not in updates[-1]["text/html"]
+
+
+def test_a_pair_keeps_its_columns_names_and_float32_keeps_its_split(frame):
+    whole, inputs = api.train(JOB, data=frame), frame.drop(columns="y")
+    for x in (inputs, inputs.astype({"size": "float32"})):
+        assert api.train(JOB | {"data": {}}, data=(x, frame["y"])).test_metrics == whole.test_metrics
+    model, wanted = api.load(whole.run), scores(api.load(whole.run).predict(frame))
+    frame.to_json("by-columns.json", date_format="iso")
+    for given in (inputs[inputs.columns[::-1]], frame.to_dict(), frame.to_records(index=False), "by-columns.json"):
+        np.testing.assert_allclose(scores(model.predict(given)), wanted, atol=1e-6)
+    assert api.evaluate(whole.run, frame).metrics == api.evaluate(whole.run, (inputs, frame["y"].to_numpy())).metrics
+
+
+def test_a_series_is_forecast_in_its_zone_and_a_short_one_is_named(caplog):
+    days = pd.date_range("2024-01-01", periods=200, tz="Asia/Tokyo", name="day")
+    series = pd.Series(np.random.default_rng(0).normal(size=200), days, name="y")
+    model = api.load(api.train(JOB, "data.task=forecast", data=series).run)
+    assert pd.Timestamp(model.predict(series)[0]["keep"]["day"]) == days[-1] + pd.Timedelta(days=1)
+    assert "have fewer" not in caplog.text
+    model.predict(series[:2])
+    assert "have fewer" in caplog.text

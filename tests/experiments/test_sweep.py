@@ -89,6 +89,9 @@ def test_a_trial_that_diverges_or_does_not_fit_is_recorded(singa, monkeypatch):
         ("updater.learning_rate: {log: [1, 1e-3]}", "lower end first"),
         ("data.batch_size: {choice: [8, 5000]}", "larger than"),
         ("data.batch_size: {}", "Give one of"),
+        ("data.ignore: [[], [c]]", "not measured alike"),
+        ("updater: {learning_rate: {range: [-1, 1]}}", "refuses -1"),
+        ("train.epochs: {choise: [1]}", "Did you mean"),
         ("data.validation: [0.1, 0.2]", "not measured alike"),
     ],
 )
@@ -104,7 +107,11 @@ def test_more_trials_extend_a_sweep_and_other_folders_are_refused(singa):
     assert singa("sweep", "job.yaml", "--trials", 6, "--workers", 1)["trials"][:2] == first["trials"]
     assert singa("eval", first["best"]["run"])["metrics"] == first["best"]["metrics"]
     assert "another sweep" in singa("sweep", "job.yaml", "seed=3", "--out", "runs/job-sweep", fails=True)
-    assert "another sweep" in singa("sweep", "job.yaml", "--out", first["best"]["run"], fails=True)
+    assert "no sweep wrote" in singa("sweep", "job.yaml", "--out", first["best"]["run"], fails=True)
+    assert "own files" in singa(
+        "export", first["run"], f"{first['run']}/trials.log", "--format", "safetensors", fails=True
+    )
+    assert "best.yaml" in singa("train", first["run"], fails=True)
     assert "validation" in singa("sweep", "job.yaml", "data.validation=none", fails=True)
     assert len(singa("sweep", "job.yaml", "--minutes", 1e-6, "--out", "brief", "--workers", 1)["trials"]) == 1
 
@@ -160,3 +167,18 @@ def test_a_trial_that_takes_its_process_with_it_is_recorded():
     write("updater.schedule: {grid: [deadly, cosine]};seed: {grid: [1, 2]}")
     out, said = started("--workers", 2, "--plugin", "deadly.py").communicate()
     assert [one["state"] for one in json.loads(out)["trials"]] == ["failed", "failed", "complete", "complete"], said
+
+
+def test_a_value_may_be_a_list_of_parts(singa):
+    write("net.layers: {grid: [[dense], [{type: dense, units: 4}, relu, dense]]}")
+    trials = singa("sweep", "job.yaml")["trials"]
+    assert [len(yaml.safe_load(Path(one["run"], "job.yaml").read_text())["net"]["layers"]) for one in trials] == [1, 3]
+
+
+def test_a_signal_stops_all_processes_and_says_how_to_go_on():
+    write("seed: {grid: [1, 2]}", job=JOB.replace("epochs: 5", "epochs: 5000"))
+    process = started("--workers", 2)
+    while len(list(Path("runs").glob("*/trial-*/last.safetensors"))) < 2 and process.poll() is None:
+        time.sleep(0.01)
+    process.terminate()
+    assert "continues the sweep" in process.communicate(timeout=60)[1] and process.returncode == 143

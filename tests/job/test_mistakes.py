@@ -11,7 +11,7 @@ def places(error):
 
 
 def test_all_together_through_extends_and_arguments(write):
-    write("data:\n  source: mnist\n  batch_size: many\nnet:\n  layers:\n    - rleu\n    - conv\n", "base.yaml")
+    write("data:\n  source: mnist\n  batch_size: many\nnet:\n  layers:\n    - rleu\n    - lstm\n", "base.yaml")
     write("extends: base.yaml\nseed: 1\ntrain: {epochs: 1, steps: 1}\nseed: 2\n")
     with pytest.raises(UserErrors) as caught:
         load_job("job.yaml", ["updater.momentum=2", "oops"])
@@ -20,7 +20,7 @@ def test_all_together_through_extends_and_arguments(write):
         ["job.yaml:4", "seed"],
         ["base.yaml:3", "data.batch_size"],
         ["base.yaml:6", "net.layers.0"],
-        ["base.yaml:7", "net.layers.1.filters"],
+        ["base.yaml:7", "net.layers.1.units"],
     ]
     assert {place for place, _ in places(caught.value)[5:]} == {"argument 'oops'", "argument 'updater.momentum=2'"}
 

@@ -214,7 +214,8 @@ def test_loss(tmp_path, model, pictures, loss, twin):
 
 
 def test_every_loss_is_compared():
-    assert {loss["type"] for loss, _ in LOSSES} == set(Loss.members) - {"token_cross_entropy"}  # That is in tests/text.
+    in_their_own_tests = {"token_cross_entropy", "dice", "focal", "adversarial"}
+    assert {loss["type"] for loss, _ in LOSSES} == set(Loss.members) - in_their_own_tests
 
 
 def test_soft_targets(tmp_path, model, pictures):

@@ -121,15 +121,13 @@ def test_several_ends_resume_to_the_bit_and_export(augment, capsys):
 
     assert singa(capsys, "export", "resumed", "net.onnx")[0] == 0
     session = onnxruntime.InferenceSession("net.onnx")
-    given = {"input": pictures, "input_size": sizes, "input_columns": shops[:, None] == ["a", "b"]}
-    values, scores = session.run(
-        ["value_cost", "scores_kind"], {name: one.astype(np.float32) for name, one in given.items()}
-    )
+    given = {"input": pictures.astype(np.float32), "input_size": sizes.astype(np.float32), "shop": shops.astype(object)}
+    values, scores = session.run(["value_cost", "scores_kind"], given)
     said = api.predict("resumed", "data.npz")
     np.testing.assert_allclose(values[:, 0], [one.targets["cost"].value for one in said], atol=1e-4)
     np.testing.assert_allclose(scores, [list(one.targets["kind"].scores.values()) for one in said], atol=1e-4)
     facts = json.loads(session.get_modelmeta().custom_metadata_map["inputs"])
-    assert facts["input_columns"]["columns"]["features"][0]["values"] == ["a", "b"]
+    assert facts["input_columns"]["columns"] == {"shop": "category"}
 
 
 def test_each_objective_moves_its_own_tensors_by_its_own_loss(shop):

@@ -231,12 +231,12 @@ def test_moved_project_keeps_its_run(capsys, tmp_path, monkeypatch):
 
 
 def test_run_goes_on_where_its_precision_is_missing(capsys):
-    train(capsys, "precision=bfloat16", "train.steps=2", "--device", "reference")
+    train(capsys, "precision=float16", "train.steps=2", "--device", "reference")
     status, _, errors = train(capsys, "train.steps=4", "--device", device_or_skip("cpu").name, job=RUN)
     assert status == 0
-    assert "precision bfloat16 is now float32" in errors
+    assert "precision float16 is now float32" in errors
     assert singa(capsys, "eval", RUN / "last.safetensors", "--device", "cpu")[0] == 0
-    assert train(capsys, "precision=bfloat16", "--device", "cpu", "--restart")[0] == 2
+    assert train(capsys, "precision=float16", "--device", "cpu", "--restart")[0] == 2
 
 
 def test_jobs_that_start_together_get_a_folder_each(capsys):

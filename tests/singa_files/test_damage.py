@@ -1,5 +1,6 @@
 """Cut, corrupt and lying files end in success or in one clear error, and never in a large allocation."""
 
+import io
 import random
 import struct
 import tracemalloc
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.numpy
 from singa_files import confs, writing
 from singa_files.writing import binfile, chunk, floats, integers, record, save, tensor, varint, zipped
 
@@ -75,10 +77,17 @@ def test_mutations_end_cleanly(name):
     assert refused > 20
 
 
-def test_mutations_inside_an_archive_end_cleanly():
+def test_a_changed_array_in_an_archive_is_refused_by_name_or_read_as_numpy_reads_it():
+    read = 0
     for changed in mutations(writing.npy(TENSORS["a.W"]), 200):
-        with suppress(UserError):
-            as_weights(save("a.zip", zipped({"tensor_dict.npz": zipped({"a.npy": changed})})))
+        try:
+            weights = read_singa_weights(save("a.zip", zipped({"tensor_dict.npz": zipped({"a.npy": changed})})))
+        except UserError as error:
+            assert "a.zip" in str(error)
+        else:
+            np.testing.assert_array_equal(safetensors.numpy.load(weights.to_bytes())["a"], np.load(io.BytesIO(changed)))
+            read += 1
+    assert 0 < read < 100
 
 
 @pytest.mark.parametrize("name", sorted(FILES.keys() - {"csv", "conf"}))

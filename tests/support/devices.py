@@ -11,7 +11,7 @@ from singa.engine.errors import UserError
 
 PRECISIONS = {
     "reference": ["float32"],
-    "cpu": ["float32"],
+    "cpu": ["float32", "bfloat16"],
     "opencl": ["float32", "bfloat16", "float16"],
     "cuda": ["float32", "tf32", "bfloat16", "float16"],
 }

@@ -6,7 +6,16 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from singa.engine.graph.core import Graph, Node, Op, Value
-from singa.engine.graph.expression import HARD_SWISH, RELU, SILU, Expression, operand, operands_of, substitute, with_zero
+from singa.engine.graph.expression import (
+    HARD_SWISH,
+    RELU,
+    SILU,
+    Expression,
+    operand,
+    operands_of,
+    substitute,
+    with_zero,
+)
 from singa.engine.graph.fusion import ADD, apply_rule, formula_of
 from singa.engine.graph.ops.batch_norm import Normalize
 from singa.engine.graph.ops.convolution import ConvolutionGradient

@@ -9,13 +9,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from singa.datasets.pipeline.dataset import Dataset
 from singa.datasets.sources.builtin import Progress, is_builtin
 from singa.datasets.spec import USUAL_SHARE
 from singa.engine.errors import RunError, UserError, import_extra
 from singa.engine.files import exclusive, replacing
 from singa.engine.parts import describe
 from singa.engine.text import counted, every
-from singa_cli.actions.sweep.space import Space, checked_space, default_space
+from singa_cli.actions.sweep.space import NOT_ALIKE, Space, checked_space, default_space, require_ranking
 from singa_cli.actions.train import TrainingResult, train
 from singa_cli.job.loader import LoadedJob
 from singa_cli.job.sweep import MOST_TRIALS, Dimension, SweepSpec
@@ -26,6 +29,7 @@ from singa_cli.store.sweeps import SweepFolder, Trial
 from singa_cli.training.compiled_job import CompiledJob, check_before_download, compile_job, device_for
 from singa_cli.training.heads import deciding_label, directions
 from singa_cli.training.job_data import KeptData, open_job_data
+from singa_cli.ui.notices import quietly
 
 if TYPE_CHECKING:
     from singa_cli.actions.sweep.trials import Plan
@@ -85,7 +89,7 @@ def sweep(
 def _planned(
     loaded: LoadedJob, out: Path | None, tell: Callable[[str], None], progress: Progress | None
 ) -> "tuple[Plan, CompiledJob]":
-    from singa_cli.actions.sweep.trials import Plan, quietly
+    from singa_cli.actions.sweep.trials import Plan
 
     started, spec, kept = time.time(), loaded.job.sweep or SweepSpec(), KeptData()
     if is_builtin(loaded.job.data.source) and loaded.job.data.validation == "auto":
@@ -94,8 +98,7 @@ def _planned(
     check_before_download(job)
     device = device_for(job)
     dataset = open_job_data(job, None, progress, device, kept)
-    if not dataset.preprocessing.targets[0].has_answers:
-        raise UserError("No figure says how good a GAN's samples are, so its trials cannot be ranked.", ("net",))
+    require_ranking(dataset.preprocessing)
     if dataset.validation is None:
         raise UserError("Trials are ranked on validation data, and there is none. Give some.", ("data", "validation"))
     compiled = compile_job(job, dataset, device)
@@ -103,7 +106,10 @@ def _planned(
 
     def check(changed: LoadedJob) -> None:
         with quietly():
-            compile_job(changed.job, open_job_data(changed.job, None, None, device, kept), device)
+            other = open_job_data(changed.job, None, None, device, kept)
+            compile_job(changed.job, other, device)
+        if not _are_measured_alike(dataset, other):
+            raise UserError(NOT_ALIKE)
 
     if spec.space:
         space = checked_space(loaded, spec.space, label, check)
@@ -114,15 +120,25 @@ def _planned(
     identity = {
         "job": digest(job),
         "train": describe(job.train),
-        "weights": weights_digest(job),
+        "net.weights": weights_digest(job),
         "data": dataset.fingerprint,
-        "metric": label,
-        "space": describe(spec.space),
+        "snapshot.best_metric": label,
+        "sweep.space": describe(spec.space),
     }
     deadline = None if spec.minutes is None else started + 60 * spec.minutes
     prunes, sign = not space.is_grid if spec.prune is None else spec.prune, directions(compiled.setup.heads)[label]
     folder = _claimed(loaded.name, out, identity)
     return Plan(loaded, folder, space, label, sign, trials, deadline, prunes, tell, kept), compiled
+
+
+def _are_measured_alike(first: Dataset, second: Dataset) -> bool:
+    """A sample's split follows from its content, so other columns or windows move it. A text is cut by its length."""
+    data, other = first.preprocessing, second.preprocessing
+    if data.targets[0].has_positions:
+        return True
+    held = zip((first.validation, first.test), (second.validation, second.test), strict=True)
+    same_rows = all(np.array_equal(one.rows, two.rows) if one and two else one is two for one, two in held)
+    return same_rows and (data.targets[0].needs_labels or describe(data.inputs) == describe(other.inputs))
 
 
 def _budgeted(space: Space, spec: SweepSpec) -> tuple[Space, int]:
@@ -142,18 +158,20 @@ def _claimed(name: str, out: Path | None, identity: dict[str, object]) -> SweepF
     """`out`; else the first of runs/NAME-sweep, runs/NAME-sweep-2... that holds this sweep, or is free."""
     numbered = (RUNS / (f"{name}-sweep" + f"-{number}" * (number > 1)) for number in itertools.count(1))
     for folder in map(SweepFolder, [out] if out else numbered):
-        if folder.holds_other_files() and not folder.facts:
+        if folder.holds_other_files():
             continue
         with exclusive(folder.lock("sweep"), lambda: None):
             if not folder.facts:
                 folder.write_summary(identity, [])
             if folder.facts["identity"] == identity:
                 return folder
-    raise UserError(f"{out} holds another sweep, or other files of its names. Choose another folder with --out.")
+    stored = folder.facts.get("identity", {})
+    keys = ", ".join(key for key, fact in identity.items() if stored.get(key) != fact)
+    found = f"another sweep. It differs in: {keys}" if stored else "files of a sweep's names, which no sweep wrote"
+    raise UserError(f"{out} holds {found}. Choose another folder with --out.")
 
 
 def _concluded(plan: "Plan", trials: list[Trial], best: Trial | None) -> SweepResult:
-    from singa_cli.actions.sweep.trials import quietly
     from singa_cli.report.sweep import write_sweep_report
 
     folder = plan.folder

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from singa.datasets.preprocessing import Preprocessing
 from singa.engine.errors import Checks, UserError
 from singa_cli.job.loader import LoadedJob
 from singa_cli.job.mistakes import Mistake
@@ -15,6 +16,7 @@ from singa_cli.job.writer import one_line
 
 Settings = dict[str, Any]
 
+NOT_ALIKE = "Trials that differ in this are not measured alike. Train each value, and use `singa compare --data`."
 _FIXED = (
     *("sweep", "metrics", "snapshot.best_metric", "data.source", "data.target", "data.task", "data.classes"),
     *(
@@ -89,6 +91,11 @@ class Space:
         return dict(reversed(settings.items()))
 
 
+def require_ranking(data: Preprocessing) -> None:
+    if not data.targets[0].has_answers:
+        raise UserError("No figure says how good a GAN's samples are, so its trials cannot be ranked.", ("sweep",))
+
+
 def checked_space(
     loaded: LoadedJob, dimensions: dict[str, Dimension], label: str, check: Callable[[LoadedJob], object]
 ) -> Space:
@@ -109,11 +116,11 @@ def checked_space(
 
     for key, one in dimensions.items():
         if any(f"{key}.".startswith(f"{name}.") or name.startswith(f"{key}.") for name in fixed):
-            refuse(key, "Trials that differ in this are not measured alike. Use `singa train` for each value.")
+            refuse(key, NOT_ALIKE)
             continue
         for value in one.values:
             if (message := problem({key: value})) and problem(firsts | {key: value}):
-                refuse(key, f"The job refuses {one_line(value)}. {message}")
+                refuse(key, message if message == NOT_ALIKE else f"The job refuses {one_line(value)}. {message}")
                 break
     checks.raise_any()
     whole = [

@@ -1,9 +1,8 @@
 """Running a sweep's trials, one after another."""
 
-import logging
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
 from singa.engine.errors import UserError
@@ -19,6 +18,7 @@ from singa_cli.store.sweeps import SweepFolder
 from singa_cli.training.events import Evaluated, Event, Progressed, Started
 from singa_cli.training.job_data import KeptData
 from singa_cli.ui.figures import figure_text
+from singa_cli.ui.notices import quietly
 
 _FIRST_TENTH = 3
 """A high rate often wins in the end, and is behind before this."""
@@ -116,13 +116,3 @@ class _Watcher:
                 self._tenth = tenth
                 if self._study.is_behind(self._claim, tenth, self.metrics[self._plan.label]):
                     raise _PrunedError
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """The job's notices were given once, and each trial would give them again."""
-    logging.disable(logging.WARNING)
-    try:
-        yield
-    finally:
-        logging.disable(logging.NOTSET)
