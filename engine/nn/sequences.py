@@ -53,9 +53,6 @@ class Sequences:
     context: int | None = None
     """The most tokens that the net can look back on, if its layers set a limit."""
 
-    def limit_context(self, tokens: int) -> None:
-        self.context = min(self.context or tokens, tokens)
-
     def places(self, count: int) -> Value:
         """(`count`,): the position of each of a graph's tokens."""
         return self.memory.position if self.memory and self.memory.continues else maths.iota(count)

@@ -42,7 +42,7 @@ def section_of(judged: JudgedTarget, of: str) -> Html:
     note = f"Of the class {name}. The dashed lines are chance, and for calibration the ideal."
     if threshold := getattr(judged.target, "threshold", None):
         note += f" It is the answer from a probability of {threshold:.1%} on."
-    return section(f"Scores{of}", note, tag("div", *cards, class_="charts"))
+    return section(f"Ranking{of}", note, tag("div", *cards, class_="charts"))
 
 
 def _calibration(ranking: Ranking) -> tuple[Array, Array]:
