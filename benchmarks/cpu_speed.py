@@ -18,8 +18,12 @@ from against_pytorch import fma_peak
 from PIL import Image
 from running import SINGA, Subject, median, output_of
 
-PICTURES = "mlp:64 cnn:64 resnet18-cifar:64 resnet50:8 alexnet:32 xception:8 mobilenetv3:32 efficientnet:32 unet:16"
-SEQUENCES = "char-gpt:12 char-lstm:32 char-gru:32 minilm:32 vit-small:8 gpt2:2"
+SUBJECTS = {
+    "mlp:64 cnn:64 alexnet:32 mobilenetv3:32 unet:16": ["eager", "eager-nchw"],
+    # The second layout doubles the time. against_pytorch.py tries it for any net.
+    "resnet18-cifar:64 resnet50:8 xception:8 efficientnet:32": ["eager"],
+    "char-gpt:12 char-lstm:32 char-gru:32 minilm:32 vit-small:8 gpt2:2": ["eager"],
+}
 JOBS = {
     "Photos, with crops and flips": "extends: cifar10-resnet18\ntrain: {steps: 8}\n"
     "data: {source: photos, image_size: 32, batch_size: 64, augment: [{type: random_crop, padding: 4}, flip]}",
@@ -40,7 +44,7 @@ def training(pairs):
         "| Share of the FMA peak | Peak memory, MB (of PyTorch's) |"
     )
     print("|---" * 7 + "|")
-    for names, modes in ((PICTURES, ["eager", "eager-nchw"]), (SEQUENCES, ["eager"])):
+    for names, modes in SUBJECTS.items():
         for name in names.split():
             subject = Subject(*name.split(":"), "cpu", "float32")
             ours, theirs = zip(*subject.pairs(modes, pairs)[1], strict=True)

@@ -16,7 +16,7 @@ from PIL import Image
 from singa_cli.job.loader import load_job
 from singa_cli.main import group
 from support.text import write_reviews
-from support.training import start_singa
+from support.training import singa, start_singa
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -92,7 +92,7 @@ def write_stand_ins(folder):
     shutil.copytree(ROOT / "docs/examples", folder / "docs/examples")
 
 
-def test_commands_and_programs_run(tmp_path, monkeypatch):
+def test_commands_and_programs_run(tmp_path, monkeypatch, capsys):
     for module in ("onnxruntime", "optuna", "pandas"):
         pytest.importorskip(module)
     write_stand_ins(tmp_path)
@@ -102,9 +102,13 @@ def test_commands_and_programs_run(tmp_path, monkeypatch):
     tutorials_first = sorted(PAGES, key=lambda page: page.stem not in ("photos", "tables"))
     for arguments in dict.fromkeys(tuple(arguments) for page in tutorials_first for arguments in commands(page)):
         if not NEEDS_MORE.search(" ".join(arguments)):
-            process = start_singa(*arguments, *["train.steps=3"] * (arguments[0] in ("train", "sweep")))
-            errors = process.communicate(timeout=300)[1]
-            assert process.returncode == 0, (arguments, errors)
+            arguments = [*arguments, *["train.steps=3"] * (arguments[0] in ("train", "sweep"))]
+            if "--plugin" in arguments or arguments[0] == "init":  # Parts and the hub's settings outlast a command.
+                process = start_singa(*arguments)
+                errors, status = process.communicate(timeout=300)[1], process.returncode
+            else:
+                status, _, errors = singa(capsys, *[word for word in arguments if word != "--json"])
+            assert status == 0, (arguments, errors)
     programs = [text for page in PAGES for text in blocks(page, "python") if "import " in text]
     for number, program in enumerate(programs):
         Path(f"program_{number}.py").write_text(program)

@@ -19,6 +19,7 @@ _ZIP = b"PK\x03\x04"
 _PACKERS = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\xfd7zXZ": "lzma"}
 _FORMS: dict[bytes, Form] = {b"PAR1": "parquet", b"ARROW1": "arrow", b"\xd0\xcf\x11\xe0": "workbook", _ZIP: "workbook"}
 _WORKBOOK_PARTS = ("[Content_Types].xml", "content.xml")
+_JSON_ENDINGS = {".json", ".jsonl", ".ndjson"}
 _JSON = re.compile(rb'\s*(\[\s*)?\{\s*"')
 
 
@@ -58,9 +59,9 @@ def start_of(path: Path, size: int) -> bytes:
 
 def form_of(path: Path) -> Form:
     start = start_of(path, 4096).removeprefix(codecs.BOM_UTF8)
-    return next(
-        (form for mark, form in _FORMS.items() if start.startswith(mark)), "json" if _JSON.match(start) else "text"
-    )
+    # A stray first line, such as a comment, is then named. Its rows would otherwise be cut at their commas.
+    is_json = _JSON.match(start) or (_JSON_ENDINGS & {*map(str.lower, path.suffixes)} and _JSON.search(start))
+    return next((form for mark, form in _FORMS.items() if start.startswith(mark)), "json" if is_json else "text")
 
 
 def holds_workbook(path: Path) -> bool:

@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 from PIL import Image
+from singa_files.writing import zipped
 
 from singa.datasets.inputs import moments
 from singa.datasets.pipeline.dataset import open_dataset, open_for_evaluation, peek
@@ -192,11 +193,12 @@ def test_a_key_that_cannot_take_effect_is_an_error(save, keys, key, words):
     [
         ("cifar-10", None, "Did you mean 'cifar10'"),
         ("empty.csv", b"", "is empty"),
-        ("sheet.xlsx", b"PK\x03\x04", "as CSV"),
-        ("photos.zip", b"PK\x03\x04", "Unpack"),
+        ("sheet.xlsx", b"PK\x03\x04", "cut short"),
+        ("photos.zip", zipped({"a/1.jpg": b"\xff\xd8", "b/2.jpg": b"\xff\xd8"}), "Unpack"),
         ("x.npy", b"\x93NUMPY", "numpy.savez"),
         ("one.jpg", b"\xff\xd8", "a folder of photos for each class"),
     ],
+    ids=lambda value: "" if isinstance(value, bytes) else None,
 )
 def test_a_source_that_cannot_be_read_gets_advice(tmp_path, name, content, words):
     if content is not None:

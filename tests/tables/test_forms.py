@@ -206,3 +206,8 @@ def test_predictions_stream_and_keep_columns_exactly(singa, as_large):
     written = list(csv.DictReader(Path("out.csv").read_text().splitlines()))
     assert [row["id"] for row in written[:7]] == [*odd[:6], "'=1+1"] and len(written) == 400
     assert "Did you mean" in singa("predict", "runs/a", "new.csv", "--keep", "idd", fails=True)
+
+
+def test_a_comment_above_json_lines_is_named(singa):
+    Path("rows.jsonl").write_text('# exported today\n{"a":1,"y":"p"}\n{"a":2,"y":"q"}\n')
+    assert "rows.jsonl:1: this is not one JSON object" in singa("init", "rows.jsonl", fails=True)
