@@ -62,7 +62,7 @@ def training(pairs):
 
 def workers(pairs):
     subject = Subject("resnet18-cifar", 64, "cpu", "float32")
-    scalings = [subject.singa("--workers", "2", "--steps", "5", SINGA_THREADS="1")["scaling"] for _ in range(pairs)]
+    scalings = [subject.singa("--workers", "2", "--steps", "5", SINGA_THREADS="1") for _ in range(pairs)]
     print(f"Two workers of one thread, over one: {spread([2 * one['scaling_efficiency'] for one in scalings])}")
 
 

@@ -171,6 +171,7 @@ def softplus(argument: Expression) -> Expression:
 
 RELU = maximum(operand(0), 0)
 SILU = operand(0) * sigmoid(operand(0))
+GELU = 0.5 * operand(0) * (1 + erf(operand(0) * 0.5**0.5))
 HARD_SWISH = operand(0) * clamp(1 / 6 * operand(0) + 0.5, 0, 1)
 
 # A rule gets the result, then the arguments, then the arguments' derivatives. Rules prefer the result to

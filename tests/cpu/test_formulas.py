@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
 
+from singa.engine.devices.cpu.formulas import compile_activation
 from singa.engine.devices.executable import Executable, Plan
 from singa.engine.devices.reference import ReferenceDevice
 from singa.engine.graph import expression as maths
 from singa.engine.graph.core import Graph, Value
 from singa.engine.graph.ops.elementwise import Formulas, assign
+from support.op_cases import gelu
 
 MAGNITUDES = np.concatenate([np.geomspace(1e-30, 1e30, 2001), np.linspace(0, 86, 3001), [88.7, np.inf, np.nan]])
 NUMBERS = np.concatenate([MAGNITUDES, -MAGNITUDES]).astype(np.float32)
@@ -31,6 +33,18 @@ def test_functions_are_accurate_everywhere(open_variant, name):
     with np.errstate(over="ignore"):
         expected = applied(ReferenceDevice(double=True), function, NUMBERS).astype(np.float32)
     np.testing.assert_allclose(applied(open_variant(), function, NUMBERS), expected, rtol=5e-7, atol=1e-37)
+
+
+@pytest.mark.parametrize("formula", [maths.GELU, maths.derivative(maths.GELU, maths.operand(0), maths.operand(0) + 1)])
+def test_gelu_and_its_gradient_are_accurate_as_one_instruction(open_variant, formula):
+    def function(x):
+        return maths.substitute(formula, {maths.operand(0): x})
+
+    assert compile_activation(formula)[2] == (1 if formula == maths.GELU else 3)
+    numbers = np.append(NUMBERS[np.isfinite(NUMBERS)], np.float32("nan"))
+    scale = 1 + np.abs(numbers)
+    actual, expected = (applied(one, function, numbers) for one in (open_variant(), ReferenceDevice(double=True)))
+    np.testing.assert_allclose(actual / scale, expected / scale, atol=4e-7, rtol=0)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
@@ -59,6 +73,7 @@ def test_random_formulas_that_overwrite_their_inputs(cpu, seed):
     for _ in range(random.integers(12)):
         a, b, c = (terms[at] for at in random.integers(len(terms), size=3))
         choices = [a * b + c, c - a * b, maths.tanh(a), maths.maximum(a, b), maths.where(terms[0] > terms[1], c, 0)]
+        choices += [gelu(a) + b, gelu(a * b) * (0.5 * (a * b))]
         terms.append(choices[random.integers(len(choices))])
     for state in states:
         formulas.write(state, terms[random.integers(len(terms))])

@@ -5,16 +5,17 @@ from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from singa.engine.devices.cpu.calls import Field
-from singa.engine.graph.expression import ZERO, Expression, in_order, operand
+from singa.engine.graph.expression import GELU, ZERO, Expression, derivative, in_order, operand
 
 # In the order of the C enum, each with its rough cost in cycles a vector.
 FUNCTIONS = {
     "constant": 1, "copy": 1, "add": 1, "subtract": 1, "multiply": 1, "divide": 4, "maximum": 1, "minimum": 1,
     "greater": 1, "where": 2, "absolute": 1, "sqrt": 6, "exp": 10, "expm1": 10, "log": 14, "log1p": 20, "tanh": 14,
     "sigmoid": 14, "erf": 10, "equal": 1, "power": 200, "sin": 16, "cos": 16, "atan": 100, "floor": 4,
-    "multiply_add": 2, "multiply_subtract": 2, "where_greater": 2,
+    "multiply_add": 2, "multiply_subtract": 2, "where_greater": 2, "gelu": 11, "gelu_gradient": 16,
 }  # fmt: skip
 _CODES = {function: code for code, function in enumerate(FUNCTIONS)}
+_WHOLE_FORMULAS = {"gelu": GELU, "gelu_gradient": derivative(GELU, operand(0), operand(1))}
 
 
 class _Step(NamedTuple):
@@ -84,19 +85,21 @@ def _encode(function: str, result: int, arguments: list[int], constant: float) -
 
 
 def _steps(formulas: Sequence[Expression], fixed: Collection[Expression]) -> list[_Step]:
-    """One step a term, except that a product or a comparison joins its only reader where an instruction does both."""
+    """One step a term, except where one instruction does the work of several."""
     terms = in_order(formulas)
     readers = Counter([*formulas, *(argument for term in terms for argument in term.arguments)])
     steps: dict[Expression, _Step] = {}
 
     def absorb(term: Expression, function: str) -> bool:
         fits = term.function == function and readers[term] == 1 and term not in fixed
-        return fits and steps.pop(term, None) is not None
+        return fits and steps[term].function == function
 
     for term in terms:
         match term.function, term.arguments:
             case "operand", _:
                 continue
+            case _ if whole := _as_one_step(term):
+                step = whole
             case "add", (product, other) if absorb(product, "multiply"):
                 step = _Step(term, "multiply_add", (*product.arguments, other))
             case "add", (other, product) if absorb(product, "multiply"):
@@ -108,6 +111,27 @@ def _steps(formulas: Sequence[Expression], fixed: Collection[Expression]) -> lis
             case _:
                 step = _Step(term, term.function, term.arguments)
         steps[term] = step
+    needed = set(formulas)
+    for step in reversed(steps.values()):
+        needed.update(step.arguments if step.term in needed else ())
     # A result that is just an input is saved first, since another result may overwrite that input.
     passed_on = [term for term in dict.fromkeys(formulas) if term.function == "operand" and len(formulas) > 1]
-    return [*steps.values(), *(_Step(term, "copy", (term,)) for term in passed_on)]
+    kept = (step for step in steps.values() if step.term in needed)
+    return [*kept, *(_Step(term, "copy", (term,)) for term in passed_on)]
+
+
+def _as_one_step(term: Expression) -> _Step | None:
+    for function, pattern in _WHOLE_FORMULAS.items():
+        operands: dict[int, Expression] = {}
+        if _matches(term, pattern, operands):
+            return _Step(term, function, tuple(operands[index] for index in sorted(operands)))
+    return None
+
+
+def _matches(term: Expression, pattern: Expression, operands: dict[int, Expression]) -> bool:
+    """Fills in what each of the pattern's operands stands for."""
+    if pattern.function == "operand":
+        return operands.setdefault(pattern.index, term) == term
+    return (term.function, term.number) == (pattern.function, pattern.number) and all(
+        _matches(*pair, operands) for pair in zip(term.arguments, pattern.arguments, strict=True)
+    )

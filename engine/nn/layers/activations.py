@@ -76,7 +76,7 @@ class Gelu(Activation, type="gelu"):
     def formula(self, x: Expression) -> Expression:
         if self.approximate == "tanh":
             return 0.5 * x * (1 + maths.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
-        return 0.5 * x * (1 + maths.erf(x * math.sqrt(0.5)))
+        return maths.substitute(maths.GELU, {maths.operand(0): x})
 
 
 class Silu(Activation, type="silu"):

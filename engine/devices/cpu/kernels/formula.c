@@ -32,6 +32,8 @@ enum {
     MULTIPLY_ADD,
     MULTIPLY_SUBTRACT,
     WHERE_GREATER,
+    GELU,
+    GELU_GRADIENT,
 };
 
 INLINE Vector evaluate(const int function, Vector a, Vector b, Vector c) {
@@ -62,6 +64,8 @@ INLINE Vector evaluate(const int function, Vector a, Vector b, Vector c) {
     case MULTIPLY_ADD: return a * b + c;
     case MULTIPLY_SUBTRACT: return c - a * b;
     case WHERE_GREATER: return only(a > b, c);
+    case GELU: return gelu(a);
+    case GELU_GRADIENT: return b * gelu_slope(a);
     default: return a;
     }
 }
@@ -111,6 +115,8 @@ static void execute(const Instruction *instruction, float *const *slots, Index c
     case MULTIPLY_ADD: sweep(MULTIPLY_ADD, instruction, slots, count); break;
     case MULTIPLY_SUBTRACT: sweep(MULTIPLY_SUBTRACT, instruction, slots, count); break;
     case WHERE_GREATER: sweep(WHERE_GREATER, instruction, slots, count); break;
+    case GELU: sweep(GELU, instruction, slots, count); break;
+    case GELU_GRADIENT: sweep(GELU_GRADIENT, instruction, slots, count); break;
     }
 }
 

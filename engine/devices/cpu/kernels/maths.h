@@ -78,6 +78,19 @@ INLINE Vector error_function(Vector x) {
     return clamp(x * polynomial(x * x, above, 6) / polynomial(x * x, below, 6), -1, 1);
 }
 
+INLINE Vector gelu(Vector x) {
+    Vector half = 0.5f * x;
+    return half + half * error_function(x * 0.707106781f);
+}
+
+/* The normal distribution's tail shares the exponential with its density: Abramowitz and Stegun, 7.1.26. */
+INLINE Vector gelu_slope(Vector x) {
+    static const float tail[] = {0.5307027145f, -0.7265760135f, 0.7107068705f, -0.142248368f, 0.127414796f};
+    Vector size = absolute(x), ratio = 1 / (1 + 0.231641888f * size);
+    Vector slope = exponential(-0.5f * x * x) * (ratio * polynomial(ratio, tail, 5) - 0.398942280f * size);
+    return choose(x > 0, 1 - slope, slope);
+}
+
 INLINE Vector to_the_power(Vector base, Vector exponent) {
     for (int lane = 0; lane < LANES; lane++) base[lane] = powf(base[lane], exponent[lane]);
     return base;
