@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache
+from functools import cache, partial
 from typing import Literal, TypeVar
 
 import numpy as np
@@ -38,20 +38,16 @@ class Cells:
         self.sheet, self._chosen, self._trained = sheet, chosen, trained
         self._mark = chosen.decimal_mark or trained.decimal_mark
         self._order = chosen.date_order or trained.date_order
-        self._numbers = cache(lambda column: read_numbers(column.texts, self._expands(column)))
+        # The caches must not refer to `self`. A streamed table's pieces would pile up until the next full collection.
+        self._expands = expands = partial(_expands, trained.abbreviated)
+        self._numbers = cache(lambda column: read_numbers(column.texts, expands(column)))
         self._dates = cache(lambda column: read_dates(column.texts))
-        self.kind: Callable[[Column], Kind | None] = cache(self._kind)
+        self.kind: Callable[[Column], Kind | None] = cache(_kind)
         """What most of the column's filled cells are."""
-        self.notation: Callable[[], Notation] = cache(self._notation)
-        """What the table as a whole shows."""
+        self._whole: Cells | None = None
+        self._shown: Notation | None = None
         self.keys: dict[object, Array] = {}
         """Of its rows, by the columns that they were made of."""
-
-    def _expands(self, column: Column) -> bool:
-        names = self._trained.abbreviated
-        if column.numbers is not None:
-            return False
-        return are_abbreviated(column.texts) if names is None else loose(column.name) in map(loose, names)
 
     def expanding(self, column: Column) -> "Cells":
         """The same cells, with 50K as 50,000 in that column."""
@@ -65,7 +61,7 @@ class Cells:
         taken = Cells(
             self.sheet.take(rows), self._chosen, self._trained.model_copy(update={"abbreviated": abbreviated})
         )
-        taken.notation = self.notation
+        taken._whole = self
         return taken
 
     def numbers(self, column: Column) -> Array:
@@ -143,36 +139,47 @@ class Cells:
         by_row: Array = values[column.codes]
         return by_row
 
-    def _kind(self, column: Column) -> Kind | None:
-        if column.numbers is not None:
-            return "number"
-        spread = range(0, column.distinct, column.distinct // _PROBED_TEXTS + 1)
-        probed = {
-            place: text for place, text in zip(spread, column.texts_at(spread), strict=True) if not has_no_value(text)
-        }
-        texts, counts = list(probed.values()), column.counts()[list(probed)]
-
-        def mostly(first: Array, second: Array) -> bool:
-            return bool(2 * counts[np.isfinite(np.fmax(first, second))].sum() > counts.sum())
-
-        is_number = mostly(*read_numbers(texts, expands=True)[0].values())
-        # 45322 and 20240131 are dates only where the column's name says so.
-        if (not is_number or "date" in words(column.name)) and mostly(*read_dates(texts).values()):
-            return "date"
-        return "number" if is_number else None
-
     def _shown_mark(self, column: Column) -> DecimalMark | None:
         if column.numbers is None:
             return _better(self._numbers(column)[0])
         return "point" if column.shows_point else None
 
-    def _notation(self) -> Notation:
+    def notation(self) -> Notation:
+        """What the table as a whole shows."""
+        if self._whole is not None:
+            return self._whole.notation()
         columns = self.sheet.columns
-        return Notation(
+        self._shown = self._shown or Notation(
             decimal_mark=_agreed(self._shown_mark(each) for each in columns if self.kind(each) == "number"),
             date_order=_agreed(_better(self._dates(each)) for each in columns if self.kind(each) == "date"),
             abbreviated=[each.name for each in columns if self.kind(each) == "number" and self._expands(each)],
         )
+        return self._shown
+
+
+def _kind(column: Column) -> Kind | None:
+    if column.numbers is not None:
+        return "number"
+    spread = range(0, column.distinct, column.distinct // _PROBED_TEXTS + 1)
+    probed = {
+        place: text for place, text in zip(spread, column.texts_at(spread), strict=True) if not has_no_value(text)
+    }
+    texts, counts = list(probed.values()), column.counts()[list(probed)]
+
+    def mostly(first: Array, second: Array) -> bool:
+        return bool(2 * counts[np.isfinite(np.fmax(first, second))].sum() > counts.sum())
+
+    is_number = mostly(*read_numbers(texts, expands=True)[0].values())
+    # 45322 and 20240131 are dates only where the column's name says so.
+    if (not is_number or "date" in words(column.name)) and mostly(*read_dates(texts).values()):
+        return "date"
+    return "number" if is_number else None
+
+
+def _expands(names: list[str] | None, column: Column) -> bool:
+    if column.numbers is not None:
+        return False
+    return are_abbreviated(column.texts) if names is None else loose(column.name) in map(loose, names)
 
 
 def _unread(column: Column, values: Array) -> Array:

@@ -3,6 +3,7 @@
 import bz2
 import csv
 import datetime
+import gc
 import gzip
 import io
 import json
@@ -14,8 +15,10 @@ import numpy as np
 import pytest
 
 from singa.datasets.pipeline.dataset import open_dataset
+from singa.datasets.pipeline.unlabelled import open_inputs
 from singa.datasets.spec import DataSpec
 from singa.datasets.tables import files, reader
+from singa.datasets.tables.cells import Cells
 from singa.datasets.tables.reader import TableFile
 from singa.engine.errors import UserError
 from support.data import everything, only
@@ -211,3 +214,17 @@ def test_predictions_stream_and_keep_columns_exactly(singa, as_large):
 def test_a_comment_above_json_lines_is_named(singa):
     Path("rows.jsonl").write_text('# exported today\n{"a":1,"y":"p"}\n{"a":2,"y":"q"}\n')
     assert "rows.jsonl:1: this is not one JSON object" in singa("init", "rows.jsonl", fails=True)
+
+
+def test_streamed_pieces_are_freed_without_the_collector(as_large):
+    spec = DataSpec(source=save("a.csv", rows()), target="y")
+    known = open_dataset(spec).preprocessing
+    as_large()
+    gc.collect()
+    gc.disable()
+    try:
+        before = sum(type(one) is Cells for one in gc.get_objects())
+        count = sum(1 for _ in open_inputs(["a.csv"], spec, known))
+        assert count > 1 and sum(type(one) is Cells for one in gc.get_objects()) == before
+    finally:
+        gc.enable()
