@@ -1,4 +1,4 @@
-"""Prints the tables of docs/performance.md. It takes about twenty minutes on two cores.
+"""Prints the tables of docs/performance.md. It takes about five minutes a pair on two cores.
 
     python benchmarks/cpu_speed.py [training] [prediction] [workers] [epochs] [--pairs 3]
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-import transformers
+from torch_models import beside_torchvision
 
 from singa.engine.home import thread_count
 from singa.engine.trainer.generator import Sampler
@@ -33,6 +33,7 @@ def main():
     parser.add_argument("--pairs", type=int, default=5)
     options = parser.parse_args()
     torch.set_num_threads(thread_count())
+    transformers = beside_torchvision("transformers")
     writer = Writer(TrainedNet.open(Path(f"hf:{options.model}")), PROMPT, options.length, "cpu", chat=False)
     peer = transformers.AutoModelForCausalLM.from_pretrained(options.model, dtype="float32")
     prompt = transformers.AutoTokenizer.from_pretrained(options.model)(PROMPT, return_tensors="pt")

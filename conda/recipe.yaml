@@ -16,7 +16,7 @@ requirements:
   build:
     - ${{ compiler('c') }}
   host:
-    - python >=3.11
+    - python
     - pip
     - setuptools >=77
   run:
