@@ -16,6 +16,7 @@ _ADVICE_BY_ENDING = {
     for endings, advice in [
         (".numbers", "Save the table as CSV."),
         (".zip .tar .gz .tgz .bz2 .xz .zst .7z .rar", "Unpack the archive, and give what was in it."),
+        (".onnx", "It is a model: give your data here, and the model as --model for `singa init`, or as net.model."),
         (".npy .h5 .hdf5 .mat .pt .pth .pkl .pickle", _SAVE_AS_NPZ),
     ]
     for ending in endings.split()

@@ -166,13 +166,17 @@ def _kind(column: Column) -> Kind | None:
     }
     texts, counts = list(probed.values()), column.counts()[list(probed)]
 
-    def mostly(first: Array, second: Array) -> bool:
-        return bool(2 * counts[np.isfinite(np.fmax(first, second))].sum() > counts.sum())
+    def mostly(values: Array) -> bool:
+        return bool(2 * counts[np.isfinite(values)].sum() > counts.sum())
 
-    is_number = mostly(*read_numbers(texts, expands=True)[0].values())
+    is_number = mostly(np.fmax(*read_numbers(texts, expands=True)[0].values()))
     # 45322 and 20240131 are dates only where the column's name says so.
-    if (not is_number or "date" in words(column.name)) and mostly(*read_dates(texts).values()):
-        return "date"
+    if not is_number or "date" in words(column.name):
+        days = np.fmax(*read_dates(texts).values())
+        # Unix times that reach beyond the years that are recognised stay numbers.
+        is_unix_time = is_number and any(text.isdecimal() and len(text) >= 10 for text in texts)
+        if mostly(days) and not (is_unix_time and np.isnan(days).any()):
+            return "date"
     return "number" if is_number else None
 
 

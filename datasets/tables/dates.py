@@ -38,6 +38,8 @@ _EPOCH = date(1970, 1, 1)
 # A spreadsheet shows a date that has lost its format as the days since the end of 1899.
 _SERIAL = re.compile(r"[1-7]\d{4}(?:[.,]\d+)?")
 _SERIAL_OF_EPOCH = 25569
+# Unix time, in milliseconds as pandas writes it to JSON, or in seconds. 2024013114 and the like are not among them.
+_UNIX_TIME = re.compile(r"(?P<milliseconds>[3-9]\d{11}|1[0-8]\d{11})|1[0-8]\d{8}")
 
 
 def read_dates(texts: Sequence[str]) -> dict[DateOrder, Array]:
@@ -54,6 +56,9 @@ def read_dates(texts: Sequence[str]) -> dict[DateOrder, Array]:
 def _parse(text: str) -> tuple[float, float]:
     if _SERIAL.fullmatch(text):
         days = float(text.replace(",", ".")) - _SERIAL_OF_EPOCH
+        return days, days
+    if unix := _UNIX_TIME.fullmatch(text):
+        days = int(text) / (86_400_000 if unix["milliseconds"] else 86_400)
         return days, days
     match = next(filter(None, (form.fullmatch(text) for form in _FORMS)), None) if len(text) < 60 else None
     if not match:

@@ -62,6 +62,8 @@ class Target(Part, kind="target"):
     """Whether each sample has its class or its numbers, rather than a picture or nothing."""
     needs_labels: ClassVar[bool] = True
     has_answers: ClassVar[bool] = True
+    caveat: ClassVar[str] = ""
+    """What a reader of its figures must know."""
     usual_objectives: ClassVar[Sequence[Objective]] = (Supervised(),)
 
     name: str

@@ -94,6 +94,7 @@ class Generation(Unlabelled, type="generation"):
         Supervised(moves=["generator"], weights={"generator": 1}),
     )
     has_answers = False
+    caveat = "The figures are the critic's, and do not say how good the samples are."
     own_name, own_outputs = "critic", ("real", "made")
 
     def trivial_outputs(self) -> Array:

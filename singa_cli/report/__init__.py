@@ -85,8 +85,8 @@ def _heading(
     if split_name != "test":
         role = "chose it" if split_name == "validation" else "trained it"
         measured += f". The {'details below' if test else 'figures'} are of the {split_name} samples, which {role}."
-    if not trained.metadata.preprocessing.targets[0].has_answers:
-        measured += ". The figures are the critic's, and do not say how good the samples are."
+    if caveat := trained.metadata.preprocessing.targets[0].caveat:
+        measured += f". {caveat}"
     sizes = ", ".join(f"{size:,} {part}" for part, size in run.data.splits.items())
     return tag(
         "header",

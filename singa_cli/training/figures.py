@@ -1,5 +1,6 @@
 """A split's figures as they are told: with their intervals, and beside the trivial answer's."""
 
+import logging
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -12,6 +13,8 @@ from singa.engine.trainer.evaluation import Evaluation
 from singa.engine.trainer.heads import LOSS
 from singa_cli.store.folder import RunFolder
 from singa_cli.training.findings import JudgedTarget
+
+logger = logging.getLogger(__name__)
 
 
 class Figures(BaseModel):
@@ -35,6 +38,8 @@ def figures_of(
     whole = Sampling(clusters)
     intervals = {LOSS: whole.mean(np.sum(evaluation.losses, axis=0))}
     for one in judged:
+        if one.target.caveat:
+            logger.info(one.target.caveat)
         sampling = Sampling(clusters[one.indices], one.findings.mistakes)
         if one.head.prefix and sampling.independent > 1:
             intervals[one.head.prefix + LOSS] = sampling.mean(one.losses * (len(one.indices) / len(split)))

@@ -196,6 +196,7 @@ def test_a_key_that_cannot_take_effect_is_an_error(save, keys, key, words):
         ("sheet.xlsx", b"PK\x03\x04", "cut short"),
         ("photos.zip", zipped({"a/1.jpg": b"\xff\xd8", "b/2.jpg": b"\xff\xd8"}), "Unpack"),
         ("x.npy", b"\x93NUMPY", "numpy.savez"),
+        ("net.onnx", b"\x08\x08\x12\x00", "as --model"),
         ("one.jpg", b"\xff\xd8", "a folder of photos for each class"),
     ],
     ids=lambda value: "" if isinstance(value, bytes) else None,

@@ -100,6 +100,7 @@ def test_a_conditional_gan_draws_the_class_that_is_asked_for(singa, form):
         pixels = np.array([np.asarray(Image.open(one["file"])) for one in made], float)
         assert sign * (pixels[:, :3].mean() - pixels[:, 3:].mean()) > 120 and made[0]["label"] == label
     assert Path("run/report.html").read_text().count("Samples at step") == 10
+    assert "the critic's" in Path("run/report.html").read_text().replace("&#x27;", "'")
     assert "exists already" in singa("generate", "run", "--output", "up", fails=True)
     assert "singa generate" in singa("predict", "run", "data.npz", fails=True)
 

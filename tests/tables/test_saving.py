@@ -28,6 +28,7 @@ def with_dates(*dates):
     return lines(HEADER, *(row.replace(row.split(",")[2], date) for row, date in zip(ROWS, dates, strict=True)))
 
 
+UNIX_TIMES = 1706659200, 1706745600, 1710460800, 1701475200
 SAME = {
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
@@ -71,6 +72,8 @@ SAME = {
     "month names": with_dates("31 Jan 2024", "1-Feb-24", '"March 15, 2024"', "2nd December 2023"),
     "offsets": with_dates("2024-01-31T00:00Z", "2024-02-01 05:30+05:30", "2024-03-14T20:00-0400", "2023/12/2 12:00 AM"),
     "serial dates": with_dates("45322", "45323", "45366", "45262").replace("seen", "seen date"),
+    "unix seconds": with_dates(*map(str, UNIX_TIMES)).replace("seen", "seen date"),
+    "unix milliseconds": with_dates(*(f"{one}000" for one in UNIX_TIMES)).replace("seen", "seen date"),
 }
 
 
@@ -83,6 +86,11 @@ def test_the_clean_table(learn):
     assert features[:, -2:].tolist() == [[0, 1], [1, 0], [0, 1], [1, 0]]
 
 
+def test_unix_times_from_before_the_recognised_years_stay_numbers(learn):
+    features, _, _ = learn(with_dates(*map(str, UNIX_TIMES[:3]), "-86400").replace("seen", "seen date"))
+    assert features[:, 1].tolist() == [*UNIX_TIMES[:3], -86400]
+
+
 @pytest.mark.parametrize("way", SAME)
 def test_a_way_of_saving_trains_the_same(way, learn):
     features, targets, known = learn(CLEAN)
@@ -91,7 +99,7 @@ def test_a_way_of_saving_trains_the_same(way, learn):
     assert (other_targets.tolist(), other.targets[0].outputs) == (targets.tolist(), known.targets[0].outputs)
 
 
-@pytest.mark.parametrize("way", sorted(set(SAME) - {"serial dates"}))
+@pytest.mark.parametrize("way", sorted(set(SAME) - {"serial dates", "unix seconds", "unix milliseconds"}))
 def test_a_way_of_saving_predicts_the_same(way, learn, encode):
     features, _, known = learn(CLEAN)
     np.testing.assert_array_equal(encode(SAME[way], known), features)
