@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
-from running import KEYS, SINGA
+from running import KEYS, SINGA, spread
 
 from singa.engine.home import thread_count
 from singa_cli import api
@@ -71,7 +71,7 @@ def compare(net, file, x, pairs):
     times = [list(map(seconds_a_call, calls)) for _ in range(pairs)]
     ratios = [other / own for own, other in times]
     own, other = (1000 * statistics.median(side) for side in zip(*times, strict=True))
-    return f"{own:,.1f} | {other:,.1f} | {statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+    return f"{own:,.1f} | {other:,.1f} | {spread(ratios)}"
 
 
 def print_table(pairs, models=MODELS, batches=(1, 32)):

@@ -6,7 +6,6 @@ It needs PyTorch, timm, onnxruntime and mpi4py.
 """
 
 import argparse
-import statistics
 import sys
 import tempfile
 from functools import partial
@@ -16,7 +15,7 @@ import against_onnxruntime
 import numpy as np
 from against_pytorch import fma_peak
 from PIL import Image
-from running import SINGA, Subject, median, output_of
+from running import SINGA, Subject, median, output_of, spread
 
 SUBJECTS = {
     "mlp:64 cnn:64 alexnet:32 mobilenetv3:32 unet:16": ["eager", "eager-nchw"],
@@ -31,10 +30,6 @@ JOBS = {
     "A table": "data: {source: rows.csv, target: y, batch_size: 128}\n"
     "net: {model: tabm}\nupdater: adamw\ntrain: {epochs: 3}",
 }
-
-
-def spread(ratios):
-    return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
 
 
 def training(pairs):

@@ -25,6 +25,10 @@ def median(runs, key):
     return statistics.median(run[key] for run in runs)
 
 
+def spread(ratios):
+    return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+
+
 @dataclass(frozen=True)
 class Subject:
     model: str

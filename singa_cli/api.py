@@ -50,7 +50,7 @@ from singa_cli.job import plugins
 from singa_cli.job.loader import load_job, load_part
 from singa_cli.job.writer import one_line
 from singa_cli.store.claim import RUNS
-from singa_cli.store.given_data import store_data, with_targets
+from singa_cli.store.given_data import store_data
 from singa_cli.training.events import Observer, unobserved
 from singa_cli.training.trained_net import TrainedNet
 from singa_cli.ui.notebook import NotebookDisplay, is_in_notebook
@@ -113,8 +113,7 @@ def evaluate(
     """Measures a snapshot or a run folder on labelled data, as `singa eval` does. `data` is as for `train`."""
     with tempfile.TemporaryDirectory(prefix="singa-") as folder:
         if not (data is None or isinstance(data, str | os.PathLike)):
-            data, targets = with_targets(data)
-            data = store_data(data, Path(folder), is_table=bool(targets))[0]
+            data = store_data(data, Path(folder))[0]
         source = None if data is None else os.fspath(data)
         return evaluating.evaluate(Path(snapshot), source, split, device, None, single_view)
 
@@ -184,8 +183,7 @@ def _source_of(data: object, folder: Path) -> Iterator[list[str]]:
     if data is None or isinstance(data, str | os.PathLike):
         yield [] if data is None else [f"data.source={one_line(os.fspath(data))}"]
         return
-    data, targets = with_targets(data)
-    path, is_new = store_data(data, folder, is_table=bool(targets))
+    path, is_new, targets = store_data(data, folder)
     try:
         named = [f"data.target={one_line(targets if len(targets) > 1 else targets[0])}"] if targets else []
         yield [f"data.source={one_line(os.path.relpath(path))}", *named]

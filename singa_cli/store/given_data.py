@@ -28,14 +28,13 @@ _ARRAY_NAME = re.compile(
 )
 
 
-def with_targets(data: Any) -> tuple[Any, list[str]]:
+def _with_targets(data: Any) -> tuple[Any, list[str]]:
     """A pair (x, y) as arrays; or if x has named columns, as one table, with the names of y's columns."""
     if isinstance(data, tuple) and len(data) == 2:
         data = {"x": data[0], "y": data[1]}
     if not (isinstance(data, Mapping) and data.keys() == {"x", "y"} and frames.has_named_columns(data["x"])):
-        return {"x": data} if isinstance(data, np.ndarray) and not frames.has_fields(data) else frames.as_frame(
-            data
-        ), []
+        is_array = isinstance(data, np.ndarray) and not frames.has_fields(data)
+        return {"x": data} if is_array else frames.as_frame(data), []
     inputs, y = frames.cells_of(data["x"]), data["y"]
     if frames.is_frame(y):
         targets = {
@@ -54,8 +53,9 @@ def with_targets(data: Any) -> tuple[Any, list[str]]:
     return frames.cells_of(inputs | targets), list(targets)
 
 
-def store_data(data: Any, folder: Path, is_table: bool = False) -> tuple[Path, bool]:
-    """The file, which is named after its content, and whether it is new."""
+def store_data(data: Any, folder: Path) -> tuple[Path, bool, list[str]]:
+    """The file, which is named after its content; whether it is new; and the target columns that a pair names."""
+    data, targets = _with_targets(data)
     if not (frames.is_frame(data) or frames.is_rows(data) or isinstance(data, Mapping)):
         raise UserError(
             f"`data` takes a table, a mapping of names to arrays, or a pair (x, y), not a {type(data).__name__}."
@@ -64,11 +64,11 @@ def store_data(data: Any, folder: Path, is_table: bool = False) -> tuple[Path, b
     draft = folder / f".{uuid4().hex}"
     try:
         with replacing(draft) as file:
-            ending = _write_arrays(data, file) if _holds_arrays(data) and not is_table else _write_table(data, file)
+            ending = _write_arrays(data, file) if _holds_arrays(data) and not targets else _write_table(data, file)
         with draft.open("rb") as stored:
             path = folder / f"data-{hashlib.file_digest(stored, 'sha256').hexdigest()[:16]}{ending}"
         is_new = not path.exists()
-        return draft.replace(path), is_new
+        return draft.replace(path), is_new, targets
     finally:
         draft.unlink(missing_ok=True)
 

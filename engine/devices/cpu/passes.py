@@ -29,6 +29,8 @@ from singa.engine.graph.ops.token_loss import Accumulate
 from singa.engine.graph.ops.window import Window
 from singa.engine.graph.schedule import run_early
 
+NORM_ACTIVATIONS: dict[Expression | None, int] = {RELU: 1, SILU: 2, HARD_SWISH: 3}
+"""Those that the batch norm kernels have built in, with their codes there."""
 _CACHED_FLOATS, _LEAST_PICTURES = 2**16, 8
 LEAST_REPEATED = 2**18
 """A smaller result is not worth the time of making it again."""
@@ -146,7 +148,7 @@ def compute_again(graph: Graph) -> Graph:
 
 def _is_cheap(node: Node) -> bool:
     if isinstance(node.op, Normalize):
-        return node.op.activation in (None, RELU, SILU, HARD_SWISH) and node.inputs[5] is None
+        return node.op.activation in (None, *NORM_ACTIVATIONS) and node.inputs[5] is None
     is_simple = isinstance(node.op, RowNorm) or (formula_of(node) is not None and len(node.inputs) == 1)
     return is_simple and node.output().size >= LEAST_REPEATED
 

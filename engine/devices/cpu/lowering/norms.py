@@ -4,8 +4,9 @@ from singa.engine.devices.cpu.calls import Call, Field
 from singa.engine.devices.cpu.formulas import compile_activation
 from singa.engine.devices.cpu.lowering.registry import Target, lowers
 from singa.engine.devices.cpu.lowering.windows import max_pool_fields
+from singa.engine.devices.cpu.passes import NORM_ACTIVATIONS
 from singa.engine.graph.core import Node, Op, Value
-from singa.engine.graph.expression import HARD_SWISH, RELU, SILU, Expression, derivative, operand
+from singa.engine.graph.expression import RELU, derivative, operand
 from singa.engine.graph.ops.batch_norm import Moments, Normalize, NormalizeGradient, NormalizeSums
 from singa.engine.graph.ops.sample_norm import (
     ChannelWindowSum,
@@ -15,9 +16,6 @@ from singa.engine.graph.ops.sample_norm import (
     StandardizeGradient,
 )
 from singa.engine.graph.pooled_norm import PooledMoments, PooledNormalizeGradient
-
-_BUILT_IN: dict[Expression | None, int] = {RELU: 1, SILU: 2, HARD_SWISH: 3}
-"""The activations that the kernels have in their own loops, as their enum numbers them."""
 
 
 @lowers(Moments)
@@ -32,14 +30,14 @@ def _norm(epsilon: float, source: Value, *vectors: Value | None) -> list[Field]:
 
 @lowers(Normalize)
 def _normalize(op: Normalize, node: Node, target: Target) -> list[Call]:
-    formula = None if op.activation is None or op.activation in _BUILT_IN else compile_activation(op.activation)
+    formula = None if op.activation is None or op.activation in NORM_ACTIVATIONS else compile_activation(op.activation)
     norm = _norm(op.epsilon, node.input(0), *node.inputs[1:5])
-    return [Call("normalize", [*norm, node.inputs[5], *node.outputs, _BUILT_IN.get(op.activation, 0), formula])]
+    return [Call("normalize", [*norm, node.inputs[5], *node.outputs, NORM_ACTIVATIONS.get(op.activation, 0), formula])]
 
 
 @lowers(NormalizeSums)
 def _normalize_sums(op: NormalizeSums, node: Node, target: Target) -> list[Call]:
-    built_in = 0 if op.activation == RELU else _BUILT_IN.get(op.activation, 0)
+    built_in = 0 if op.activation == RELU else NORM_ACTIVATIONS.get(op.activation, 0)
     slope = None if op.activation is None or built_in else compile_activation(derivative(op.activation, operand(0)))
     norm = _norm(op.epsilon, node.input(3), *node.inputs[4:])
     return [Call("normalize_sums", [*norm, *node.inputs[:3], *node.outputs, built_in, slope])]
