@@ -39,7 +39,7 @@ def write(path: Path, rows: int) -> None:
 
 
 def measured(folder: Path, *arguments: str) -> tuple[float, float, bytes]:
-    """Seconds, peak megabytes, and what it printed."""
+    """Seconds, peak MiB, and what it printed."""
     started = time.perf_counter()
     with subprocess.Popen([sys.executable, *arguments], cwd=folder, stdout=subprocess.PIPE) as process:
         assert process.stdout is not None
@@ -56,7 +56,7 @@ def main(location: str, rows: str = "1000000") -> None:
     (folder / "rows.yaml").unlink(missing_ok=True)
     _, peak, printed = measured(folder, "-c", PANDAS)
     yardstick = float(printed)
-    print(f"pandas.read_csv, without its start: {yardstick:.1f} s, {peak:.0f} MB")
+    print(f"pandas.read_csv, without its start: {yardstick:.1f} s, {peak:.0f} MiB")
     # This run also evaluates and saves, so it is an upper bound on the time to the first step.
     one_step = ("train.steps=1", "data.validation=0.001", "data.test=none", "log.report=false", "--restart")
     for arguments in (
@@ -65,7 +65,7 @@ def main(location: str, rows: str = "1000000") -> None:
         ("predict", "runs/rows", "rows.csv", "--output", "said.csv"),
     ):
         seconds, peak, _ = measured(folder, "-m", "singa_cli", *arguments)
-        print(f"{arguments[0]}: {seconds:.1f} s, {seconds / yardstick:.2f} times pandas, {peak:.0f} MB")
+        print(f"{arguments[0]}: {seconds:.1f} s, {seconds / yardstick:.2f} times pandas, {peak:.0f} MiB")
 
 
 if __name__ == "__main__":
